@@ -1,0 +1,1 @@
+"""What every stage shares: components, updates, stored results, random keys and errors."""

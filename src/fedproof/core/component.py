@@ -1,0 +1,115 @@
+"""Components: the parts of a spec that are chosen by name."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from . import own_code
+from .errors import InputError, suggestion
+from .settings import Settings, Table
+
+_KINDS: dict[str, dict[str, type["Component"]]] = {}
+
+
+class Component(Settings):
+    """One class gives the Python API, the spec's keys, the entry in `fedproof list` and the contract tests.
+
+    The base class of a kind sets `kind`. Each of its subclasses in this package that sets `name` is listed.
+    """
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    default_name: ClassVar[str | None] = None  # what a table with no name means
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("fedproof."):
+            cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        elif "name" in vars(cls):
+            _KINDS.setdefault(cls.kind, {})[cls.name] = cls
+
+    @classmethod
+    def catalogue(cls) -> dict[str, type[Self]]:
+        return {name: entry for name, entry in _KINDS[cls.kind].items() if issubclass(entry, cls)}
+
+    @classmethod
+    def resolve(cls, value: Any) -> Self:
+        """The component meant by a name, a table, "file.py:name" or a Python object."""
+        if isinstance(value, cls):
+            return value
+        keys = dict(value) if isinstance(value, Mapping) else {"name": value}
+        name = keys.pop("name", cls.default_name)
+        if name is None:
+            raise InputError(f"needs a name; choose from {', '.join(cls.catalogue())}")
+        if isinstance(name, str) and not own_code.is_reference(name):
+            if name not in cls.catalogue():
+                raise InputError(f"unknown {cls.kind} {name!r}; {suggestion(name, cls.catalogue())}")
+            return cls.catalogue()[name](**keys)
+        target = own_code.load(name) if isinstance(name, str) else name
+        if inspect.isclass(target) and issubclass(target, cls):
+            return target(**keys)
+        return cls.adopt(target, keys)
+
+    @classmethod
+    def adopt(cls, target: Any, keys: Table) -> Self:
+        """Wrap a user's object that is not a component of this kind."""
+        raise InputError(f"should be the name of a {cls.kind} or a table with `name`, not {target!r:.80}")
+
+    def origin(self) -> Any:
+        """What `resolve` needs as the name to make this component again."""
+        built_in = _KINDS[self.kind].get(self.name) is type(self)
+        return self.name if built_in else own_code.reference_to(type(self))
+
+    def table(self) -> Table:
+        return {"name": self.origin(), **super().table()}
+
+    def label(self, without: tuple[str, ...] = ()) -> str:
+        """The name, with the settings that differ from their defaults."""
+        fields = type(self).model_fields
+        changed = {key: value for key, value in self if value != fields[key].default and key not in without}
+        return _labelled(self.name, changed)
+
+
+class Adopted(Component):
+    """A user's function or object in a component's place. The table's other keys are its arguments."""
+
+    target: Any
+    arguments: Table
+
+    @classmethod
+    def around(cls, target: Any, keys: Table) -> Self:
+        own = {
+            key: value for key, value in keys.items() if key in cls.model_fields.keys() - Adopted.model_fields
+        }
+        return cls(target=target, arguments={key: keys[key] for key in keys if key not in own}, **own)
+
+    def origin(self) -> Any:
+        return own_code.reference_to(self.target)
+
+    def table(self) -> Table:
+        table = super().table()
+        return {key: table[key] for key in table if key not in Adopted.model_fields} | self.arguments
+
+    def label(self, without: tuple[str, ...] = ()) -> str:
+        return _labelled(own_code.name_of(self.target), self.arguments)
+
+    def call(self, *positional: Any, **offered: Any) -> Any:
+        """Call the user's function, also with those of `offered` that its signature asks for."""
+        signature = inspect.signature(self.target)
+        arguments = {
+            key: value for key, value in offered.items() if key in signature.parameters
+        } | self.arguments
+        try:
+            signature.bind(*positional, **arguments)
+        except TypeError as error:
+            raise InputError(f"can't call {own_code.name_of(self.target)}{signature}: {error}") from None
+        return self.target(*positional, **arguments)
+
+
+def kinds() -> dict[str, dict[str, type[Component]]]:
+    return _KINDS
+
+
+def _labelled(name: str, settings: Table) -> str:
+    return f"{name}({', '.join(f'{key}={value}' for key, value in settings.items())})" if settings else name

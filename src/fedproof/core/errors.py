@@ -1,0 +1,50 @@
+"""Mistakes that a user can fix."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A mistake in a spec, a file or an argument. The command line prints it and exits with status 2."""
+
+    def __init__(self, problem: str, key: str = "") -> None:
+        super().__init__(problem, key)
+        self.problem, self.key = problem, key
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}" if self.key else self.problem
+
+    def within(self, *parents: str | int) -> "InputError":
+        """The same mistake, with its key given from further up the spec."""
+        return type(self)(self.problem, ".".join(str(part) for part in (*parents, self.key) if part != ""))
+
+
+class NotApplicable(InputError):
+    """A rule or an attack makes no sense at this size. A study marks the cell and goes on."""
+
+
+class TooFewUpdates(NotApplicable):
+    """Screening left too few updates for the rule. A round then leaves the model as it was."""
+
+
+@contextmanager
+def blamed_on(*key: str | int) -> Iterator[None]:
+    """Name the part of the spec that any mistake in the block belongs to."""
+    try:
+        yield
+    except InputError as error:
+        raise error.within(*key) from error.__cause__
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(choices)}" if choices else "it takes none"
+
+
+def describe(error: BaseException) -> str:
+    """Somebody else's exception, on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,0 +1,98 @@
+"""Frozen, validated settings whose mistakes come out as one plain message."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Annotated, Any, Self, get_args
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from .errors import InputError, suggestion
+
+Table = dict[str, Any]
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+def listed(value: Any) -> Any:
+    """Let one entry stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = BeforeValidator(listed)
+
+
+class Settings(BaseModel):
+    """A table of the spec. A field's docstring is its documentation in `fedproof list`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
+        defer_build=True,  # most components are never used in a given process
+    )
+
+    def __init__(self, /, **values: Any) -> None:
+        fields = type(self).model_fields
+        for key, value in values.items():
+            if key not in fields:
+                raise InputError(f"unknown key; {suggestion(key, fields)}", key)
+            if isinstance(value, bool) and fields[key].annotation is not bool:
+                raise InputError(f"can't be {str(value).lower()}", key)
+        try:
+            super().__init__(**{key: _plain(value) for key, value in values.items()})
+        except ValidationError as error:
+            raise _first_mistake(error, type(self)) from None
+
+    def table(self) -> Table:
+        """The settings as they would be written in a spec, defaults included."""
+        return {key: _tabulated(value) for key, value in self if value is not None}
+
+    def but(self, **changes: Any) -> Self:
+        return type(self)(**{key: getattr(self, key) for key in self.model_fields_set} | changes)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def _tabulated(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.table()
+    return [_tabulated(entry) for entry in value] if isinstance(value, tuple) else value
+
+
+def _first_mistake(error: ValidationError, owner: type[Settings]) -> InputError:
+    first = error.errors()[0]
+    # pydantic's locations also name the member of a union that was tried, which means nothing to a user.
+    place = [*first["loc"][:1], *(part for part in first["loc"][1:] if isinstance(part, int))]
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return cause.within(*place)
+    if first["type"] == "missing":
+        return InputError("this key is required").within(*place)
+    given = first["input"]
+    if first["type"] == "literal_error" and isinstance(given, str):
+        choices = _words_in(owner.model_fields[str(place[0])].annotation)
+        return InputError(f"unknown value {given!r}; {suggestion(given, choices)}").within(*place)
+    wanted = [_wanted(entry) for entry in error.errors() if entry["loc"][:1] == first["loc"][:1]]
+    alternatives = wanted if len(place) == 1 else wanted[:1]
+    return InputError(f"should {' or '.join(dict.fromkeys(alternatives))}, not {given!r:.80}").within(*place)
+
+
+def _wanted(entry: Mapping[str, Any]) -> str:
+    plain = {"model_type": "be a table", "tuple_type": "be a list", "too_short": "have at least one entry"}
+    return plain.get(entry["type"]) or entry["msg"].partition("should ")[2].partition(", ")[0] or entry["msg"]
+
+
+def _words_in(annotation: Any) -> list[str]:
+    if isinstance(annotation, str):
+        return [annotation]
+    return [word for part in get_args(annotation) for word in _words_in(part)]

@@ -1,0 +1,147 @@
+"""Ways to divide examples among clients."""
+
+import heapq
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from fedproof.core.component import Component
+from fedproof.core.errors import InputError
+from fedproof.core.keys import Key
+from fedproof.core.settings import Count, Positive, Share
+from fedproof.kernels.jit import Array
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Who holds what: client c has rows[edges[c]:edges[c + 1]] of the training data."""
+
+    rows: Array
+    edges: Array
+
+    @classmethod
+    def of(cls, rows: Array, owners: Array, clients: int) -> "Holdings":
+        edges = np.concatenate([[0], np.bincount(owners, minlength=clients).cumsum()])
+        return cls(rows[np.argsort(owners, kind="stable")], edges)
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def __getitem__(self, client: int) -> Array:
+        return self.rows[self.edges[client] : self.edges[client + 1]]
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.edges)
+
+
+class Partition(Component):
+    """Gives every example to exactly one client, and every client at least one example."""
+
+    kind: ClassVar[str] = "partition"
+    default_name: ClassVar[str | None] = "iid"
+
+    clients: Count = 20
+    """The number of clients."""
+
+    @abstractmethod
+    def owners(self, labels: Array, classes: int, random: Generator) -> Array:
+        """The client that each example goes to."""
+
+    def divide(self, rows: Array, labels: Array, classes: int, key: Key) -> Holdings:
+        if self.clients > len(rows):
+            raise InputError(
+                f"{self.clients:,} clients need an example each, but there are {len(rows):,} after the test,"
+                " validation and trusted sets are held out; use fewer clients",
+                "clients",
+            )
+        random = key.numpy()
+        rows = random.permutation(rows)
+        owners = self.owners(labels[rows], classes, random)
+        return Holdings.of(rows, _none_empty(owners, self.clients), self.clients)
+
+
+class IID(Partition):
+    """Equal shares, drawn at random."""
+
+    name: ClassVar[str] = "iid"
+
+    def owners(self, labels: Array, classes: int, random: Generator) -> Array:
+        return np.arange(len(labels)) % self.clients
+
+
+class Dirichlet(Partition):
+    """Divide each class among the clients in proportions drawn from a Dirichlet distribution."""
+
+    name: ClassVar[str] = "dirichlet"
+
+    alpha: Positive = 1.0
+    """Small values give each class to few clients; large ones approach iid."""
+
+    def owners(self, labels: Array, classes: int, random: Generator) -> Array:
+        owners = np.empty(len(labels), np.int64)
+        for label in range(classes):
+            members = np.flatnonzero(labels == label)
+            places = (np.arange(len(members)) + random.random()) / max(len(members), 1)
+            order = random.permutation(self.clients)  # so that rounding favours nobody
+            owners[members] = order[np.searchsorted(self._proportions(random).cumsum()[:-1], places)]
+        return owners
+
+    def _proportions(self, random: Generator) -> Array:
+        # Gamma(a) = Gamma(a + 1) * U^(1/a). In logarithms this survives an alpha at which every draw is 0.
+        alpha = min(max(self.alpha, 1e-100), 1e100)
+        logs = (
+            np.log(random.gamma(alpha + 1, size=self.clients)) - random.exponential(size=self.clients) / alpha
+        )
+        weights = np.exp(logs - logs.max())
+        return weights / weights.sum()
+
+
+class LabelGroups(Partition):
+    """One group of clients for each class, which gets more than its share of that class (Fang et al., 2020).
+
+    With fewer clients than classes, each client is a group and the classes take turns.
+    """
+
+    name: ClassVar[str] = "label-groups"
+
+    bias: Share = 0.5
+    """The chance that an example goes to its own class's group. 1 / classes is iid."""
+
+    def owners(self, labels: Array, classes: int, random: Generator) -> Array:
+        groups, count = min(classes, self.clients), len(labels)
+        elsewhere = random.integers(1, max(groups, 2), count)
+        group = (labels + np.where(random.random(count) < self.bias, 0, elsewhere)) % groups
+        members = (self.clients - group + groups - 1) // groups
+        return random.permutation(self.clients)[group + groups * random.integers(members)]
+
+
+class Shards(Partition):
+    """Sort by class, cut into equal shards and deal a few to each client (McMahan et al., 2017)."""
+
+    name: ClassVar[str] = "shards"
+
+    per_client: Count = 2
+    """Shards for each client, and so about the number of classes it sees."""
+
+    def owners(self, labels: Array, classes: int, random: Generator) -> Array:
+        shards = min(self.clients * self.per_client, len(labels))
+        owner_of_shard = random.permutation(shards) % self.clients
+        rank = np.argsort(np.argsort(labels, kind="stable"))
+        return owner_of_shard[rank * shards // len(labels)]
+
+
+def _none_empty(owners: Array, clients: int) -> Array:
+    """Give each empty client one example from whoever has most."""
+    holdings = Holdings.of(np.arange(len(owners)), owners, clients)
+    donors = [(-size, client) for client, size in enumerate(holdings.sizes.tolist()) if size > 1]
+    heapq.heapify(donors)
+    for empty in np.flatnonzero(holdings.sizes == 0):
+        negative_size, donor = donors[0]
+        owners[holdings[donor][-negative_size - 1]] = empty
+        heapq.heapreplace(donors, (negative_size + 1, donor))
+    return owners

@@ -1,0 +1,1 @@
+"""Numeric hot paths that know nothing of federated learning."""

@@ -1,0 +1,102 @@
+"""Single passes over chosen rows of a matrix. Sums are kept in float64, so 1e38 cannot overflow them."""
+
+from .jit import Array, kernel
+from .simd import LANES, at, fma, load, load_first, splat, store, subtract, total, zeros
+
+STRETCH = 1024  # columns whose running sums stay in the fastest cache
+
+
+@kernel
+def squared_distances_to(matrix: Array, rows: Array, point: Array, out: Array) -> None:
+    """An empty `point` is the origin."""
+    width, zero = matrix.shape[1], zeros(out, LANES)
+    for i in range(len(rows)):
+        row, sums = at(matrix, rows[i] * width), zero
+        for j in range(0, width, LANES):
+            gap = load_first(at(row, j), width - j, zero)
+            if len(point):
+                gap = subtract(gap, load_first(at(point, j), width - j, zero))
+            sums = fma(gap, gap, sums)
+        out[i] = total(sums)
+
+
+@kernel
+def dot(matrix: Array, rows: Array, vector: Array, out: Array) -> None:
+    width, zero = matrix.shape[1], zeros(out, LANES)
+    for i in range(len(rows)):
+        row, sums = at(matrix, rows[i] * width), zero
+        for j in range(0, width, LANES):
+            sums = fma(
+                load_first(at(row, j), width - j, zero), load_first(at(vector, j), width - j, zero), sums
+            )
+        out[i] = total(sums)
+
+
+@kernel
+def weighted_sum(
+    matrix: Array, rows: Array, weights: Array, start: int, stop: int, sums: Array, out: Array
+) -> None:
+    width, zero, last = matrix.shape[1], zeros(sums, LANES), len(rows) - 1
+    for left in range(start, stop, STRETCH):
+        count = min(STRETCH, stop - left)
+        sums[:] = 0
+        for i in range(0, len(rows), 4):  # four streams at a time keep the memory bus busy
+            a, b = at(matrix, rows[i] * width + left), at(matrix, rows[min(i + 1, last)] * width + left)
+            c = at(matrix, rows[min(i + 2, last)] * width + left)
+            d = at(matrix, rows[min(i + 3, last)] * width + left)
+            wa, wb = splat(weights[i], zero), splat(weights[i + 1] if i + 1 <= last else 0, zero)
+            wc = splat(weights[i + 2] if i + 2 <= last else 0, zero)
+            wd = splat(weights[i + 3] if i + 3 <= last else 0, zero)
+            for j in range(0, count, LANES):
+                value = fma(wa, load_first(at(a, j), count - j, zero), load(at(sums, j), zero))
+                value = fma(wb, load_first(at(b, j), count - j, zero), value)
+                value = fma(wc, load_first(at(c, j), count - j, zero), value)
+                store(at(sums, j), fma(wd, load_first(at(d, j), count - j, zero), value))
+        target = at(out, left)
+        for j in range(count):
+            target[j] = at(sums, 0)[j]
+
+
+@kernel
+def moments(matrix: Array, rows: Array, start: int, stop: int, sums: Array, out: Array) -> None:
+    """Each column's mean and standard deviation. Sums are taken around the first row, against cancellation."""
+    width, n, zero = matrix.shape[1], len(rows), zeros(sums, LANES)
+    plain, squares, one = at(sums, 0), at(sums, STRETCH), splat(1, zero)
+    for left in range(start, stop, STRETCH):
+        count, origin = min(STRETCH, stop - left), at(matrix, rows[0] * width + left)
+        sums[:] = 0
+        for i in range(1, n, 2):
+            a = at(matrix, rows[i] * width + left)
+            b = at(matrix, rows[i + 1] * width + left) if i + 1 < n else origin
+            for j in range(0, count, LANES):
+                centre = load_first(at(origin, j), count - j, zero)
+                u = subtract(load_first(at(a, j), count - j, zero), centre)
+                v = subtract(load_first(at(b, j), count - j, zero), centre)
+                store(at(plain, j), fma(one, u, fma(one, v, load(at(plain, j), zero))))
+                store(at(squares, j), fma(u, u, fma(v, v, load(at(squares, j), zero))))
+        mean, deviation = at(out, left), at(out, width + left)
+        for j in range(count):
+            mean[j] = origin[j] + plain[j] / n
+            deviation[j] = (max(squares[j] - plain[j] ** 2 / n, 0) / max(n - 1, 1)) ** 0.5
+
+
+@kernel
+def extremes(matrix: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    """Each column's smallest and largest value."""
+    width = matrix.shape[1]
+    for left in range(start, stop, STRETCH):
+        low, high = at(out, left), at(out, width + left)
+        for i in range(len(rows)):
+            row = at(matrix, rows[i] * width + left)
+            for j in range(min(STRETCH, stop - left)):
+                low[j] = row[j] if i == 0 or row[j] < low[j] else low[j]
+                high[j] = row[j] if i == 0 or row[j] > high[j] else high[j]
+
+
+@kernel
+def scale(matrix: Array, rows: Array, factors: Array, out: Array) -> None:
+    width = matrix.shape[1]
+    for i in range(len(rows)):
+        row, target, factor = at(matrix, rows[i] * width), at(out, i * width), factors[i]
+        for j in range(width):
+            target[j] = row[j] * factor

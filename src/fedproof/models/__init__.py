@@ -1,0 +1,6 @@
+"""Models. `CNN().build((1, 28, 28), 10)` gives the plain module that a run's weights load into."""
+
+from .base import Model
+from .standard import CNN, MLP, LeNet, Linear
+
+__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model"]

@@ -1,0 +1,82 @@
+"""The component that supplies a module."""
+
+import copy
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from fedproof.core.component import Adopted, Component
+from fedproof.core.errors import InputError, describe
+from fedproof.core.settings import Table
+
+
+class Model(Component):
+    kind: ClassVar[str] = "model"
+    default_name: ClassVar[str | None] = "mlp"
+
+    weights: str | None = None
+    """A safetensors file to start from, such as an earlier run's model.safetensors."""
+
+    @abstractmethod
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        """A plain module that maps a batch of inputs of this shape to a score for each class."""
+
+    def load_weights(self, module: nn.Module) -> None:
+        if self.weights is None:
+            return
+        try:
+            module.load_state_dict(load_file(Path(self.weights).expanduser()))
+        except (OSError, SafetensorError) as error:
+            raise InputError(
+                f"{self.weights} is not a safetensors file ({describe(error)})", "weights"
+            ) from error
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.weights} does not fit this model ({describe(error)})", "weights"
+            ) from error
+
+    @classmethod
+    def adopt(cls, target: Any, keys: Table) -> Any:
+        return OwnModel.around(target, keys) if callable(target) else super().adopt(target, keys)
+
+
+class OwnModel(Adopted, Model):
+    """A module, which is copied with its weights, or a function or class that makes one.
+
+    A function with parameters named `shape` or `classes` gets them from the data.
+    """
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        if isinstance(self.target, nn.Module):
+            if self.arguments:
+                raise InputError(
+                    "unknown key; a finished module takes only `weights`", next(iter(self.arguments))
+                )
+            return copy_of(self.target)
+        try:
+            module = self.call(shape=shape, classes=classes)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self.label()} failed: {describe(error)}") from error
+        if not isinstance(module, nn.Module):
+            raise InputError(f"{self.label()} should return a torch.nn.Module, not {type(module).__name__}")
+        return copy_of(module)
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """A deep copy that keeps the hooks on parameters, which `deepcopy` drops."""
+    # Tensors computed from parameters, as weight_norm leaves behind, refuse to be deep-copied.
+    computed = [
+        value for part in module.modules() for value in vars(part).values() if getattr(value, "grad_fn", None)
+    ]
+    twin = copy.deepcopy(module, {id(value): value.detach().clone() for value in computed})
+    for original, parameter in zip(module.parameters(), twin.parameters(), strict=True):
+        if not nn.parameter.is_lazy(original):
+            for hook in (original._backward_hooks or {}).values():
+                parameter.register_hook(hook)
+    return twin

@@ -1,0 +1,82 @@
+"""The built-in models, sized from the data. Each is a plain nn.Sequential."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+from torch import nn
+
+from fedproof.core.errors import InputError
+from fedproof.core.settings import OneOrMore
+
+from .base import Model
+
+
+class Linear(Model):
+    """Multinomial logistic regression."""
+
+    name: ClassVar[str] = "linear"
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        return nn.Sequential(*_dense(math.prod(shape), classes))
+
+
+class MLP(Model):
+    """Fully connected layers with ReLU."""
+
+    name: ClassVar[str] = "mlp"
+
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], OneOrMore] = (100,)
+    """The widths of the hidden layers."""
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        return nn.Sequential(*_dense(math.prod(shape), *self.hidden, classes))
+
+
+class LeNet(Model):
+    """Two pooled 5x5 convolutions (6 and 16 filters), then 120 and 84 units: 44,426 parameters on MNIST."""
+
+    name: ClassVar[str] = "lenet"
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        layers, features = _convolutions(self.name, shape, filters=(6, 16), size=5)
+        return nn.Sequential(*layers, *_dense(features, 120, 84, classes))
+
+
+class CNN(Model):
+    """Two pooled 3x3 convolutions (30 and 50 filters), then 100 units: 139,960 parameters on MNIST.
+
+    This is the network of Cao et al. (2021), with their Xavier initialisation.
+    """
+
+    name: ClassVar[str] = "cnn"
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        layers, features = _convolutions(self.name, shape, filters=(30, 50), size=3)
+        module = nn.Sequential(*layers, *_dense(features, 100, classes))
+        for parameter in module.parameters():
+            nn.init.xavier_uniform_(parameter) if parameter.ndim > 1 else nn.init.zeros_(parameter)
+        return module
+
+
+def _dense(*widths: int) -> list[nn.Module]:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return [nn.Flatten(), *layers[:-1]]
+
+
+def _convolutions(
+    name: str, shape: tuple[int, ...], filters: tuple[int, int], size: int
+) -> tuple[list[nn.Module], int]:
+    if len(shape) != 3 or min(shape[1:]) < 4:
+        raise InputError(
+            f"{name} needs images of shape (channels, height, width), at least 4x4, but the inputs have"
+            f" shape {shape}; use linear or mlp"
+        )
+    channels, height, width = shape
+    padding = 0 if min(height, width) >= 20 else size // 2  # a small image would shrink to nothing
+    layers: list[nn.Module] = []
+    for pair in pairwise((channels, *filters)):
+        layers += [nn.Conv2d(*pair, size, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
+        height, width = ((side + 2 * padding - size + 1) // 2 for side in (height, width))
+    return layers, filters[-1] * height * width

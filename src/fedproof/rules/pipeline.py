@@ -1,0 +1,123 @@
+"""Screening, then any pre-aggregators, then a rule."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from fedproof.core.errors import InputError, NotApplicable, TooFewUpdates
+from fedproof.core.updates import Updates
+from fedproof.kernels.jit import Array
+
+from .base import Decision, PreAggregator, Rule, ServerView, Stage
+from .conversion import Converted
+
+
+@dataclass(frozen=True)
+class Screened:
+    updates: Updates  # those that passed
+    kept: Array  # their positions
+    f: int
+
+
+def screen(updates: Updates, f: int, sound: Array | bool = True) -> Screened:
+    """Drop updates that are not finite or not `sound`. Each lowers f by one, but never below 1."""
+    kept = np.flatnonzero(np.isfinite(updates.norms) & sound)
+    dropped = updates.n - len(kept)
+    return Screened(updates.take(kept) if dropped else updates, kept, max(f - dropped, min(f, 1)))
+
+
+class Pipeline:
+    """Pre-aggregators and a rule that share one f. It is called like a rule."""
+
+    def __init__(self, *stages: Any) -> None:
+        self.stages = tuple(Stage.resolve(stage) for stage in stages)
+        if not self.stages:
+            raise InputError("the list is empty; name a rule")
+        *first, last = self.stages
+        if not isinstance(last, Rule):
+            raise InputError(
+                f'{last.label()} only prepares updates; add a rule, as in ["{last.name}", "mean"]'
+            )
+        for stage in first:
+            if not isinstance(stage, PreAggregator):
+                raise InputError(f"{stage.label()} is a rule, so it must come last and be the only one")
+        given = {stage.f for stage in self.stages if stage.f is not None}
+        if len(given) > 1:
+            raise InputError(f"a pipeline has one f, but this one has {sorted(given)}")
+        self.rule = last
+        self.pre_aggregators = [stage for stage in first if isinstance(stage, PreAggregator)]
+        self.given_f = given.pop() if given else None
+
+    @property
+    def needs_trusted_data(self) -> bool:
+        return any(stage.needs_trusted_data for stage in self.stages)
+
+    def label(self, without: tuple[str, ...] = ()) -> str:
+        return "+".join(stage.label(without) for stage in self.stages)
+
+    def uses_f(self, n: int) -> bool:
+        return any(stage.limit(n) is not None for stage in self.stages)
+
+    def choose_f(self, n: int) -> int:
+        """The f for rounds of n clients. Raises NotApplicable if the pipeline can't work with so few."""
+        limits = [limit for stage in self.stages if (limit := stage.limit(n)) is not None]
+        f = max(1, min([-(-n // 5), *limits])) if self.given_f is None else self.given_f
+        for stage in self.stages:
+            stage.check(n)
+            if (limit := stage.limit(n)) is not None and f > limit:
+                remedy = (
+                    f"lower f to {limit} or use more clients"
+                    if limit > 0
+                    else "use more clients or another rule"
+                )
+                raise NotApplicable(f"{_unmet(stage, n, f)}; {remedy}")
+        return f
+
+    def decide(self, screened: Screened, reference: Tensor | None = None) -> Decision:
+        updates, server = screened.updates, ServerView(screened.f, reference)
+        if updates.n == 0:
+            raise TooFewUpdates("no update is finite")
+        for stage in self.stages:
+            if (limit := stage.limit(updates.n)) is not None and server.f > limit:
+                raise TooFewUpdates(f"after screening, {_unmet(stage, updates.n, server.f)}")
+        traces = []
+        for pre_aggregator in self.pre_aggregators:
+            prepared = pre_aggregator.prepare(updates, server)
+            updates, traces = prepared.updates, [prepared.trace_back, *traces]
+        decision = self.rule.combine(updates, server)
+        explain = decision.explain
+        if explain is None:
+            return decision
+        return Decision(
+            decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces, explain())
+        )
+
+    def combine_buffers(self, buffers: Updates) -> Tensor:
+        # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.
+        return (
+            Rule.combine_buffers(self.rule, buffers)
+            if self.pre_aggregators
+            else self.rule.combine_buffers(buffers)
+        )
+
+    def __call__(self, updates: Any, *, sizes: Any = None, reference: Any = None) -> Any:
+        given = Converted(updates, sizes)
+        screened = screen(given.updates, self.choose_f(given.updates.n), given.well_formed)
+        return given.like_one(self.decide(screened, given.vector(reference)).aggregate)
+
+
+def prepare_alone(stage: PreAggregator, updates: Any) -> Any:
+    given = Converted(updates)
+    screened = screen(
+        given.updates, -(-given.updates.n // 5) if stage.f is None else stage.f, given.well_formed
+    )
+    if screened.updates.n == 0:
+        raise TooFewUpdates("no update is finite")
+    return given.like_all(stage.prepare(screened.updates, ServerView(screened.f)).updates.matrix)
+
+
+def _unmet(stage: Stage, n: int, f: int) -> str:
+    return f"{stage.label(without=('f',))} needs {stage.condition or 'more updates'}, but n = {n} and f = {f}"

@@ -1,0 +1,70 @@
+"""What a module does besides computing its output, found by running a copy of it."""
+
+import random
+from dataclasses import dataclass
+
+import cloudpickle
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedproof.core.keys import Key
+from fedproof.models.base import copy_of
+
+_STOCK_ATTRIBUTES = set(vars(nn.Module()))
+_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+
+
+@dataclass(frozen=True)
+class Habits:
+    hooked: bool
+    remembers: bool  # it changes its own Python attributes
+    draws_in_torch: bool
+    draws_in_python: bool
+    needs_two: bool  # it can't train on a single example, as BatchNorm on features can't
+
+    @classmethod
+    def of(cls, module: nn.Module, sample: Tensor) -> "Habits":
+        trial = copy_of(module)
+        with Key(0).seeding_globals(sample.device), torch.no_grad():
+            before = _observe(trial, sample.device)
+            trial.eval()(sample.clone())
+            trial.train()(sample.clone())
+            changed = [old != new for old, new in zip(before, _observe(trial, sample.device), strict=True)]
+            return cls(_is_hooked(module), *changed, needs_two=_fails(trial, sample[:1].clone()))
+
+    @property
+    def draws(self) -> bool:
+        return self.draws_in_torch or self.draws_in_python
+
+
+def _observe(module: nn.Module, device: torch.device) -> tuple[object, object, object]:
+    torch_state = torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
+    attributes = [
+        (name, _snapshot(value))
+        for part in module.modules()
+        for name, value in vars(part).items()
+        if name not in _STOCK_ATTRIBUTES and not name.startswith("_flat_weight")  # an RNN's own bookkeeping
+    ]
+    return attributes, torch_state.numpy().tobytes(), _snapshot((random.getstate(), np.random.get_state()))
+
+
+def _snapshot(value: object) -> object:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception:
+        return object()  # equal to nothing: what can't be compared may have changed
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    everywhere = any(getattr(nn.modules.module, f"_global_{hooks}") for hooks in _HOOKS)
+    on_parts = any(getattr(part, f"_{hooks}") for part in module.modules() for hooks in _HOOKS)
+    return everywhere or on_parts or any(parameter._backward_hooks for parameter in module.parameters())
+
+
+def _fails(module: nn.Module, x: Tensor) -> bool:
+    try:
+        module(x)
+    except ValueError:
+        return True
+    return False

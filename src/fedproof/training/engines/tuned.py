@@ -1,0 +1,65 @@
+"""The tuned path: a chain of layers on compiled kernels."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedproof.kernels.jit import Array
+from fedproof.kernels.threads import cut
+
+from ..layout import Layout, Weights
+from .base import Batch, Engine, Slopes
+from .layers import Layer, Pass, Weighted
+
+# Multiplications in one forward pass: enough to make Python's share small, few enough to stay in the cache.
+_GROUP_COST, _SLICE_COST = 14_000_000, 40_000_000
+
+
+class Tuned(Engine):
+    name: ClassVar[str] = "tuned"
+
+    def __init__(self, layout: Layout, training: list[Layer], evaluating: list[Layer]) -> None:
+        super().__init__(layout, training[-1].shape[0], "every layer has a kernel")
+        self.training, self.evaluating = training, evaluating
+        self._first_weighted = next(i for i, layer in enumerate(training) if isinstance(layer, Weighted))
+        self._cost = sum(layer.cost for layer in training)
+
+    def gradients(self, models: Weights, batch: Batch, slopes: Slopes, out: Tensor) -> None:
+        run = Pass(batch, models.parameters.numpy(), keeps_graph=True)
+        flow, saved = _forward(self.training, run)
+        flow, rows = _slopes_at(flow, slopes), out.numpy()
+        for i in reversed(range(self._first_weighted, len(saved))):
+            flow = self.training[i].backward(flow, saved.pop(), run, rows, onward=i > self._first_weighted)
+
+    def scores(self, model: Weights, x: Tensor) -> Tensor:
+        run = Pass(Batch.of_one(x), model.parameters.numpy()[None], keeps_graph=False)
+        return torch.from_numpy(_forward(self.evaluating, run)[0])
+
+    def input_gradients(self, model: Weights, x: Tensor, slopes: Slopes) -> Tensor:
+        run = Pass(Batch.of_one(x), model.parameters.numpy()[None], keeps_graph=True)
+        flow, saved = _forward(self.evaluating, run)
+        flow = _slopes_at(flow, slopes)
+        for layer in reversed(self.evaluating):
+            flow = layer.backward(flow, saved.pop(), run, None, onward=True)
+        return torch.from_numpy(flow).view(x.shape)
+
+    def groups(self, models: int, batch: int) -> list[slice]:
+        return cut(models, -(-models * self._cost * max(batch, 16) // _GROUP_COST))
+
+    def slices(self, examples: int) -> list[slice]:
+        # Each slice repacks the weights, which only enough examples can pay for.
+        return cut(examples, min(-(-examples * self._cost // _SLICE_COST), examples // 32))
+
+
+def _forward(layers: list[Layer], run: Pass) -> tuple[Array, list[Any]]:
+    flow, saved = np.ascontiguousarray(run.batch.x.numpy()).reshape(len(run.batch.x), -1), []
+    for layer in layers:
+        flow, kept = layer.forward(flow, run)
+        saved.append(kept)
+    return flow, saved
+
+
+def _slopes_at(scores: Array, slopes: Slopes) -> Array:
+    return slopes(torch.from_numpy(scores)).contiguous().numpy()

@@ -1,0 +1,47 @@
+"""The GPU path: many models in one call, through torch.func.vmap."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedproof.kernels.threads import cut
+
+from ..layout import Weights
+from .base import Batch, Slopes
+from .loop import Loop, pull_back
+
+_EXAMPLES, _WEIGHTS = 4096, 1 << 27  # at a time, to bound the device's memory
+
+
+class Vectorized(Loop):
+    name: ClassVar[str] = "vmap"
+
+    def gradients(self, models: Weights, batch: Batch, slopes: Slopes, out: Tensor) -> None:
+        sizes, device = np.diff(batch.starts), batch.x.device
+        parameters = models.parameters.expand(batch.models, -1).detach().requires_grad_()
+        with self._replica(models.parameters[0], models.buffers[0]) as replica, torch.enable_grad():
+
+            def forward(state: dict[str, Tensor], x: Tensor) -> Tensor:
+                return torch.func.functional_call(replica.module, state, (x,))
+
+            scores = parameters.new_empty(len(batch.x), self.classes)
+            for size in np.unique(sizes).tolist():  # padding would change batch statistics
+                alike = np.flatnonzero(sizes == size)
+                chosen = torch.as_tensor(alike, device=device)
+                rows = torch.as_tensor(batch.starts[alike, None] + np.arange(size), device=device)
+                own, buffers = parameters[chosen], models.buffers[chosen]
+                statistics = [view.clone() for view in self.layout.buffers.views(buffers)]
+                names = self.layout.parameters.names + self.layout.buffers.names
+                state = dict(zip(names, self.layout.parameters.views(own) + statistics, strict=True))
+                replica.set_mode(training=True, examples=size)
+                with batch.key(alike[0]).seeding_globals(device):
+                    scores[rows] = torch.func.vmap(forward, randomness="different")(state, batch.x[rows])
+                self.layout.buffers.pack([state[name] for name in self.layout.buffers.names], buffers)
+                models.buffers[chosen] = buffers
+            out.copy_(pull_back(scores, slopes, [parameters])[0])
+
+    def groups(self, models: int, batch: int) -> list[slice]:
+        at_once = max(1, min(_EXAMPLES // batch, _WEIGHTS // self.layout.parameters.size))
+        return cut(models, -(-models // at_once))

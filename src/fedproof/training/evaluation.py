@@ -1,0 +1,74 @@
+"""Scoring a model on held-out examples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedproof.core.settings import Count, Settings
+from fedproof.data import Examples
+from fedproof.kernels.jit import Array
+
+from .engines import Engine
+from .layout import Weights
+from .loss import cross_entropy_slopes
+
+
+class Evaluation(Settings):
+    """When the model is scored on the test set. It always is after the last round."""
+
+    every: Count | None = None
+    """Rounds between scores. Left out: a twentieth of the run."""
+
+    def is_due(self, done: int, rounds: int) -> bool:
+        return done == rounds or done % (self.every or -(-rounds // 20)) == 0
+
+
+@dataclass(frozen=True)
+class Score:
+    """An example whose scores are not finite counts as wrong, and is in no column of the confusion matrix."""
+
+    confusion: Array  # true class by predicted class
+    totals: Array  # examples of each class
+    loss: float
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.totals.sum())
+
+    @property
+    def class_accuracy(self) -> list[float | None]:
+        pairs = zip(self.confusion.diagonal().tolist(), self.totals.tolist(), strict=True)
+        return [right / total if total else None for right, total in pairs]
+
+
+def scores(engine: Engine, model: Weights, x: Tensor) -> Tensor:
+    out = model.parameters.new_empty(len(x), engine.classes)
+    engine.each(lambda part: out[part].copy_(engine.scores(model, x[part])), engine.slices(len(x)))
+    return out
+
+
+def input_gradients(engine: Engine, model: Weights, examples: Examples) -> Tensor:
+    """The gradient of each example's loss with respect to its input, with the model in evaluation mode."""
+    out = torch.empty_like(examples.x)
+
+    def fill(part: slice) -> None:
+        labels = examples.y[part]
+        out[part] = engine.input_gradients(model, examples.x[part], lambda z: cross_entropy_slopes(z, labels))
+
+    engine.each(fill, engine.slices(len(examples)))
+    return out
+
+
+def evaluate(engine: Engine, model: Weights, examples: Examples) -> Score:
+    values, classes = scores(engine, model, examples.x), engine.classes
+    # Class by example: reductions along a short last axis are several times slower.
+    table, labels = np.ascontiguousarray(values.cpu().numpy().T), examples.y.cpu().numpy()
+    with np.errstate(invalid="ignore", over="ignore"):
+        best = table.max(axis=0)
+        table -= best
+        losses = np.log(np.exp(table).sum(axis=0)) - table[labels, np.arange(len(labels))]
+    cells = (labels * classes + values.argmax(dim=1).cpu().numpy())[np.isfinite(best)]
+    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    return Score(confusion, np.bincount(labels, minlength=classes), float(losses.mean(dtype=np.float64)))

@@ -1,0 +1,84 @@
+"""A module's state as two flat vectors."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One model as vectors, or several as the rows of matrices."""
+
+    parameters: Tensor  # the trainable ones
+    buffers: Tensor  # running statistics and counters
+
+    def as_rows(self) -> "Weights":
+        return Weights(self.parameters[None], self.buffers[None])
+
+    def __getitem__(self, rows: slice) -> "Weights":
+        return Weights(self.parameters[rows], self.buffers[rows])
+
+
+class Packing:
+    """Where some named tensors lie in a flat vector."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self.names = list(tensors)
+        self.shapes = [tensor.shape for tensor in tensors.values()]
+        self.sizes = [tensor.numel() for tensor in tensors.values()]
+        self.offsets = dict(zip(self.names, accumulate(self.sizes, initial=0), strict=False))
+        self.size = sum(self.sizes)
+
+    def tensors_of(self, module: nn.Module) -> list[Tensor]:
+        named: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
+        return [named[name] for name in self.names]
+
+    def views(self, flat: Tensor) -> list[Tensor]:
+        """The tensors inside a vector, or inside each row of a matrix."""
+        parts = flat.split_with_sizes(self.sizes, dim=-1)
+        return [part.view(flat.shape[:-1] + shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    @torch.no_grad()
+    def pack(self, tensors: list[Tensor], flat: Tensor) -> None:
+        if tensors:
+            torch._foreach_copy_(self.views(flat), tensors)
+
+    @torch.no_grad()
+    def unpack(self, flat: Tensor, tensors: list[Tensor]) -> None:
+        if tensors:
+            pairs = zip(self.views(flat), tensors, strict=True)
+            torch._foreach_copy_(
+                tensors, [view if to.is_floating_point() else view.round() for view, to in pairs]
+            )
+
+
+class Layout:
+    """Parameters in the order of `module.parameters()`. Frozen ones and constant tables stay in the module."""
+
+    def __init__(self, module: nn.Module) -> None:
+        saved = module.state_dict().keys()
+        self.parameters = Packing(
+            {name: value for name, value in module.named_parameters() if value.requires_grad}
+        )
+        self.buffers = Packing(
+            {name: value for name, value in module.named_buffers() if name in saved and _runs(value)}
+        )
+
+    def read(self, module: nn.Module) -> Weights:
+        device = next(module.parameters()).device
+        vectors = []
+        for packing in (self.parameters, self.buffers):
+            vectors.append(torch.empty(packing.size, dtype=torch.float32, device=device))
+            packing.pack(packing.tensors_of(module), vectors[-1])
+        return Weights(*vectors)
+
+    def write(self, weights: Weights, module: nn.Module) -> None:
+        self.parameters.unpack(weights.parameters, self.parameters.tensors_of(module))
+        self.buffers.unpack(weights.buffers, self.buffers.tensors_of(module))
+
+
+def _runs(buffer: Tensor) -> bool:
+    """Could this be a running statistic or a counter? A mask of infinities or a table of indices is not."""
+    return bool(buffer.isfinite().all()) if buffer.is_floating_point() else buffer.ndim == 0

@@ -1,0 +1,150 @@
+"""A round of local training: one model out, an update from each client back."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedproof.core.keys import Key
+from fedproof.data import Examples, Holdings
+from fedproof.kernels import sampling
+from fedproof.kernels.devices import has_kernels
+from fedproof.kernels.jit import Array, aligned
+
+from .engines import Batch, Engine
+from .layout import Weights
+from .loss import cross_entropy_slopes
+from .optimizers import Memory
+from .recipe import Training
+
+Tamper = Callable[[Examples], Examples]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a round asks of its clients."""
+
+    model: Weights
+    ids: Array
+    steps: Array  # for each of them
+    rate: float
+    key: Key
+    tampering: Mapping[int, Tamper]  # by client: what it does to each batch before training on it
+
+
+class Trainer:
+    """Trains clients in groups, a step of the whole group at a time. It holds their optimisers' memories."""
+
+    def __init__(self, engine: Engine, recipe: Training, examples: Examples, holdings: Holdings) -> None:
+        self.engine, self.recipe, self.examples, self.holdings = engine, recipe, examples, holdings
+        self.optimizer = recipe.make_optimizer()
+        self.memories: dict[int, Memory] = {}
+        self._batch = min(recipe.batch, int(holdings.sizes.max()))
+        self._out: Weights | None = None
+
+    def train(self, task: Assignment) -> Weights:
+        """Each client's model minus the one it received, in memory that the next call reuses."""
+        count = len(task.ids)
+        if self._out is None or len(self._out.parameters) != count:
+            self._out = Weights(
+                _rows_like(task.model.parameters, count), _rows_like(task.model.buffers, count)
+            )
+        groups = self.engine.groups(count, self._batch)
+        if task.steps.max() == 1:
+            self.engine.each(partial(self._take_one_step, task, self._out), groups)
+        else:  # dealt out longest first, so that groups finish together and a group's active clients come first
+            order = np.argsort(-task.steps, kind="stable")
+            hands = [order[first :: len(groups)] for first in range(len(groups))]
+            self.engine.each(partial(self._take_steps, task, self._out), hands)
+        return self._out
+
+    def _take_one_step(self, task: Assignment, out: Weights, group: slice) -> None:
+        """Clients share the received weights and never need their own, which saves most memory traffic."""
+        ids, updates = task.ids[group], out[group]
+        ((batch, labels),) = self._batches(task, ids, task.steps[group])
+        models = Weights(task.model.parameters[None], updates.buffers.copy_(task.model.buffers))
+        if self.optimizer.vectors_kept or self.recipe.weight_decay:
+            self._directions(models, batch, labels, self._memories(ids, task.model), updates.parameters)
+            updates.parameters.mul_(-task.rate)
+        else:
+            self.engine.gradients(models, batch, _mean_loss(batch, labels, -task.rate), updates.parameters)
+        updates.buffers.sub_(task.model.buffers)
+
+    def _take_steps(self, task: Assignment, out: Weights, group: Array) -> None:
+        ids, start = task.ids[group], task.model
+        local = Weights(
+            *(_rows_like(part, len(ids)).copy_(part) for part in (start.parameters, start.buffers))
+        )
+        models, directions = local, _rows_like(start.parameters, len(ids))
+        memories = self._memories(ids, start)
+        for batch, labels in self._batches(task, ids, task.steps[group]):
+            if (active := batch.models) < len(directions):
+                models, directions, memories = local[:active], directions[:active], memories[:active]
+            self._directions(models, batch, labels, memories, directions)
+            models.parameters.add_(directions, alpha=-task.rate)
+        places = torch.as_tensor(group, device=start.parameters.device)
+        out.parameters.index_copy_(0, places, local.parameters.sub_(start.parameters))
+        out.buffers.index_copy_(0, places, local.buffers.sub_(start.buffers))
+
+    def _directions(
+        self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor
+    ) -> None:
+        self.engine.gradients(models, batch, _mean_loss(batch, labels, 1.0), out)
+        if self.recipe.weight_decay:
+            out.add_(models.parameters, alpha=self.recipe.weight_decay)
+        self.optimizer.steer(out, memories)
+
+    def _memories(self, ids: Array, model: Weights) -> list[Memory]:
+        kept = self.memories if self.recipe.state == "keep" and self.optimizer.vectors_kept else {}
+        for client in ids.tolist():
+            if client not in kept:
+                kept[client] = self.optimizer.fresh(model.parameters)
+        return [kept[client] for client in ids.tolist()]
+
+    def _batches(self, task: Assignment, ids: Array, steps: Array) -> Iterator[tuple[Batch, Tensor]]:
+        starts = np.zeros((steps[0], len(ids) + 1), np.int64)
+        rows = np.empty((steps[0], len(ids) * self._batch), np.int64)
+        key, held, whole_epochs = np.uint64(task.key.value), self.holdings, self.recipe.epochs is not None
+        sampling.deal(key, ids, held.rows, held.edges, steps, self._batch, whole_epochs, starts, rows)
+        tamperers = [
+            (i, task.tampering[client]) for i, client in enumerate(ids.tolist()) if client in task.tampering
+        ]
+        for step, active in enumerate(np.searchsorted(-steps, -np.arange(steps[0])).tolist()):
+            edges = starts[step, : active + 1]
+            examples = _gather(self.examples, rows[step, : edges[-1]])
+            for i, tamper in tamperers:
+                if i < active:
+                    own = Examples(examples.x[edges[i] : edges[i + 1]], examples.y[edges[i] : edges[i + 1]])
+                    changed = tamper(own)
+                    own.x.copy_(changed.x)
+                    own.y.copy_(changed.y)
+            yield Batch(examples.x, edges, partial(_module_key, task.key, ids, step)), examples.y
+
+
+def _module_key(key: Key, ids: Array, step: int, position: int) -> Key:
+    return key.at("module", int(ids[position]), step)
+
+
+def _mean_loss(batch: Batch, labels: Tensor, factor: float) -> Callable[[Tensor], Tensor]:
+    """The slopes of `factor` times each client's mean loss."""
+    sizes = batch.starts[1:] - batch.starts[:-1]
+    scale = torch.from_numpy((factor / sizes).astype(np.float32).repeat(sizes)[:, None]).to(labels.device)
+    return partial(cross_entropy_slopes, labels=labels, scale=scale)
+
+
+def _gather(examples: Examples, rows: Array) -> Examples:
+    if not (has_kernels(examples.x.device) and examples.x.dtype == torch.float32):
+        return examples.take(rows)
+    source = examples.x.numpy()
+    x = aligned(len(rows), *source.shape[1:])
+    sampling.gather(source.reshape(len(source), -1), rows, x.reshape(len(rows), -1))
+    return Examples(torch.from_numpy(x), torch.from_numpy(examples.y.numpy()[rows]))
+
+
+def _rows_like(vector: Tensor, count: int) -> Tensor:
+    if has_kernels(vector.device) and len(vector):
+        return torch.from_numpy(aligned(count, len(vector)))  # NumPy asks for huge pages, torch does not
+    return vector.new_empty(count, len(vector))
