@@ -1,0 +1,48 @@
+"""fedproof shows whether federated learning survives dishonest participants."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import attacks, data, federation, models, rules, training
+    from .core.errors import InputError
+    from .runs.catalogue import entries as list  # noqa: F401
+    from .runs.catalogue import init
+    from .runs.experiment import Experiment
+    from .runs.result import Result, load, report
+    from .studies.audit import audit
+    from .studies.single import run
+    from .studies.sweep import sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "Experiment", "InputError", "Result", "attacks", "audit", "data", "federation", "init", "load", "models",
+    "report", "rules", "run", "sweep", "training",
+]  # fmt: skip
+
+# Names are imported on first use, so that `fedproof --help` does not wait for torch.
+_HOMES = {
+    "Experiment": "runs.experiment:Experiment",
+    "InputError": "core.errors:InputError",
+    "Result": "runs.result:Result",
+    "audit": "studies.audit:audit",
+    "init": "runs.catalogue:init",
+    "list": "runs.catalogue:entries",
+    "load": "runs.result:load",
+    "report": "runs.result:report",
+    "run": "studies.single:run",
+    "sweep": "studies.sweep:sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        module, attribute = _HOMES[name].split(":")
+        return getattr(import_module(f".{module}", __name__), attribute)
+    if name in __all__:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module 'fedproof' has no attribute {name!r}")
+
+
+def __dir__() -> tuple[str, ...]:
+    return (*__all__, "list")

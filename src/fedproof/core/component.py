@@ -61,14 +61,17 @@ class Component(Settings):
         built_in = _KINDS[self.kind].get(self.name) is type(self)
         return self.name if built_in else own_code.reference_to(type(self))
 
-    def table(self) -> Table:
-        return {"name": self.origin(), **super().table()}
+    def table(self, defaults: bool = True) -> Table:
+        return {"name": self.origin(), **super().table(defaults)}
 
     def label(self, without: tuple[str, ...] = ()) -> str:
         """The name, with the settings that differ from their defaults."""
         fields = type(self).model_fields
         changed = {key: value for key, value in self if value != fields[key].default and key not in without}
-        return _labelled(self.name, changed)
+        return _labelled(self.bare_label(), changed)
+
+    def bare_label(self) -> str:
+        return self.name
 
 
 class Adopted(Component):
@@ -79,27 +82,27 @@ class Adopted(Component):
 
     @classmethod
     def around(cls, target: Any, keys: Table) -> Self:
-        own = {
-            key: value for key, value in keys.items() if key in cls.model_fields.keys() - Adopted.model_fields
-        }
+        own = {key: value for key, value in keys.items() if key in cls.model_fields.keys() - Adopted.model_fields}
         return cls(target=target, arguments={key: keys[key] for key in keys if key not in own}, **own)
 
     def origin(self) -> Any:
         return own_code.reference_to(self.target)
 
-    def table(self) -> Table:
-        table = super().table()
+    def table(self, defaults: bool = True) -> Table:
+        table = super().table(defaults)
         return {key: table[key] for key in table if key not in Adopted.model_fields} | self.arguments
 
     def label(self, without: tuple[str, ...] = ()) -> str:
-        return _labelled(own_code.name_of(self.target), self.arguments)
+        settings = {key: value for key, value in self if key not in (*Adopted.model_fields, *without) and value}
+        return _labelled(self.bare_label(), settings | self.arguments)
+
+    def bare_label(self) -> str:
+        return own_code.name_of(self.target)
 
     def call(self, *positional: Any, **offered: Any) -> Any:
         """Call the user's function, also with those of `offered` that its signature asks for."""
         signature = inspect.signature(self.target)
-        arguments = {
-            key: value for key, value in offered.items() if key in signature.parameters
-        } | self.arguments
+        arguments = {key: value for key, value in offered.items() if key in signature.parameters} | self.arguments
         try:
             signature.bind(*positional, **arguments)
         except TypeError as error:

@@ -40,9 +40,7 @@ class Key:
         if not has_kernels(like.device):
             return torch.rand(rows, len(like), generator=self.generator(like.device), device=like.device)
         out, key = aligned(rows, len(like)), np.uint64(self.value)
-        spread(
-            lambda part: sampling.uniform(key, part.start * len(like), out[part]), cut(rows, out.size >> 18)
-        )
+        spread(lambda part: sampling.uniform(key, part.start * len(like), out[part]), cut(rows, out.size >> 18))
         return torch.from_numpy(out)
 
     def normal(self, rows: int, like: Tensor) -> Tensor:

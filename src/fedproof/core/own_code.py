@@ -30,12 +30,8 @@ def load(reference: str) -> Any:
         raise InputError(f"there is no file {path}")
     module = _module(path.resolve())
     if not hasattr(module, name):
-        defined = [
-            key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
-        ]
-        raise InputError(
-            f'{path} defines no {name!r}; write "{path.name}:NAME" and {suggestion(name, defined)}'
-        )
+        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise InputError(f'{path} defines no {name!r}; write "{path.name}:NAME" and {suggestion(name, defined)}')
     target = getattr(module, name)
     _references[id(target)] = target, f"{path.resolve()}:{name}"
     return target
@@ -60,11 +56,7 @@ def _local_sources(path: Path) -> list[Path]:
     for file in files:
         for node in ast.walk(ast.parse(file.read_bytes(), file)):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                names = (
-                    [alias.name for alias in node.names]
-                    if isinstance(node, ast.Import)
-                    else [node.module or ""]
-                )
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
                 for top in filter(None, (name.partition(".")[0] for name in names)):
                     found = [*path.parent.glob(f"{top}.py"), *sorted(path.parent.glob(f"{top}/**/*.py"))]
                     files += [other for other in found if other not in files]

@@ -49,12 +49,17 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise _first_mistake(error, type(self)) from None
 
-    def table(self) -> Table:
-        """The settings as they would be written in a spec, defaults included."""
-        return {key: _tabulated(value) for key, value in self if value is not None}
+    def table(self, defaults: bool = True) -> Table:
+        """The settings as they would be written in a spec."""
+        shown = {key: value for key, value in self if value is not None and (defaults or key in self.model_fields_set)}
+        return {key: _tabulated(value, defaults) for key, value in shown.items()}
 
     def but(self, **changes: Any) -> Self:
         return type(self)(**{key: getattr(self, key) for key in self.model_fields_set} | changes)
+
+    def without(self, key: str) -> Self:
+        """With this setting back at its default."""
+        return type(self)(**{other: getattr(self, other) for other in self.model_fields_set - {key}})
 
 
 def _plain(value: Any) -> Any:
@@ -63,10 +68,10 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def _tabulated(value: Any) -> Any:
+def _tabulated(value: Any, defaults: bool) -> Any:
     if isinstance(value, Settings):
-        return value.table()
-    return [_tabulated(entry) for entry in value] if isinstance(value, tuple) else value
+        return value.table(defaults)
+    return [_tabulated(entry, defaults) for entry in value] if isinstance(value, tuple) else value
 
 
 def _first_mistake(error: ValidationError, owner: type[Settings]) -> InputError:

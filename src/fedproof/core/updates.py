@@ -29,9 +29,7 @@ class Updates:
     @staticmethod
     def of(matrix: Tensor, ids: Array | None = None, sizes: Array | None = None) -> "Updates":
         n = len(matrix)
-        return Updates(
-            rows_of(matrix), np.arange(n) if ids is None else ids, np.ones(n) if sizes is None else sizes
-        )
+        return Updates(rows_of(matrix), np.arange(n) if ids is None else ids, np.ones(n) if sizes is None else sizes)
 
     @property
     def n(self) -> int:

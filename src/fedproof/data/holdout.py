@@ -44,11 +44,7 @@ class Holdout(Settings):
                 f" {len(labels):,} for the clients; make them smaller"
             )
         validation_rows, rest = np.split(key.numpy().permutation(len(labels)), [validation])
-        chosen = (
-            np.arange(trusted)
-            if self.bias is None
-            else self._biased(labels[rest], classes, trusted, self.bias)
-        )
+        chosen = np.arange(trusted) if self.bias is None else self._biased(labels[rest], classes, trusted, self.bias)
         return Split(rest[chosen], validation_rows, np.sort(np.delete(rest, chosen)))
 
     def _biased(self, labels: Array, classes: int, size: int, bias: float) -> Array:
@@ -60,7 +56,5 @@ class Holdout(Settings):
         for label, count in enumerate(np.insert(others, self.biased_class, favoured)):
             chosen.append(np.flatnonzero(labels == label)[:count])
             if len(chosen[-1]) < count:
-                raise InputError(
-                    f"needs {count} examples of class {label}, but there are {len(chosen[-1])}", "bias"
-                )
+                raise InputError(f"needs {count} examples of class {label}, but there are {len(chosen[-1])}", "bias")
         return np.concatenate(chosen)

@@ -16,9 +16,7 @@ from fedproof.kernels.jit import Array
 from .dataset import Data, Dataset, Examples
 from .published import locate
 
-_FILES = [
-    f"{part}-{content}-ubyte.gz" for part in ("train", "t10k") for content in ("images-idx3", "labels-idx1")
-]
+_FILES = [f"{part}-{content}-ubyte.gz" for part in ("train", "t10k") for content in ("images-idx3", "labels-idx1")]
 
 
 class _IdxImages(Data):

@@ -32,14 +32,10 @@ class OwnData(Adopted, Data):
     @cached_property
     def _dataset(self) -> Dataset:
         if self.arguments and not callable(self.target):
-            raise InputError(
-                "unknown key; data given as an object takes only `test`", next(iter(self.arguments))
-            )
+            raise InputError("unknown key; data given as an object takes only `test`", next(iter(self.arguments)))
         with Key(0).at("own data").seeding_globals():  # a Dataset's transforms may be random
             given = self.call() if callable(self.target) else self.target
-            parts = (
-                [given.get("train"), given.get("test")] if isinstance(given, Mapping) else [given, self.test]
-            )
+            parts = [given.get("train"), given.get("test")] if isinstance(given, Mapping) else [given, self.test]
             pairs = [_arrays(part) for part in (parts[:1] if parts[1] is None else parts)]
         return dataset_of(pairs)
 
@@ -79,9 +75,7 @@ def _arrays(given: Any) -> tuple[Tensor, Array]:
             given = np.stack([_array(x) for x, _ in items]), np.stack([_array(y) for _, y in items])
         x, y = torch.tensor(np.ascontiguousarray(_array(given[0]))), _array(given[1])
     except (TypeError, ValueError, KeyError) as error:
-        raise InputError(
-            f"should be a name, (x, y) arrays or a Dataset of (x, y) items ({describe(error)})"
-        ) from error
+        raise InputError(f"should be a name, (x, y) arrays or a Dataset of (x, y) items ({describe(error)})") from error
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if x.ndim < 2 or y.shape != x.shape[:1]:
         raise InputError(f"needs a row of x for each label, but x has shape {tuple(x.shape)} and y {y.shape}")

@@ -94,9 +94,7 @@ class Dirichlet(Partition):
     def _proportions(self, random: Generator) -> Array:
         # Gamma(a) = Gamma(a + 1) * U^(1/a). In logarithms this survives an alpha at which every draw is 0.
         alpha = min(max(self.alpha, 1e-100), 1e100)
-        logs = (
-            np.log(random.gamma(alpha + 1, size=self.clients)) - random.exponential(size=self.clients) / alpha
-        )
+        logs = np.log(random.gamma(alpha + 1, size=self.clients)) - random.exponential(size=self.clients) / alpha
         weights = np.exp(logs - logs.max())
         return weights / weights.sum()
 

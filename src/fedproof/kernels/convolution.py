@@ -82,9 +82,7 @@ def geometry(
     slots = holder * LANES + taps - np.array(spans)[holder]
     spans += spans[-1:] * (-len(spans) % GROUP)
     canvas = (height + 2 * padding[0]) * row + LANES  # the last span may overhang
-    return Geometry(
-        runs, corners, taps, np.array(spans), np.arange(len(spans)) * LANES, slots, canvas, filters
-    )
+    return Geometry(runs, corners, taps, np.array(spans), np.arange(len(spans)) * LANES, slots, canvas, filters)
 
 
 def scratch(shape: Geometry) -> Scratch:
@@ -119,9 +117,7 @@ def _paint(image: Pointer, size: int, runs: Array, canvas: Pointer) -> None:
 
 
 @helper
-def _pool(
-    values: Pointer, stride: int, window: int, filters: int, relu: bool, out: Pointer, winners: Pointer
-) -> None:
+def _pool(values: Pointer, stride: int, window: int, filters: int, relu: bool, out: Pointer, winners: Pointer) -> None:
     """The largest of `window` rows, and which row that is: the first among equals, or -1 if ReLU cuts it."""
     zero = zeros(values, LANES)
     for j in range(0, filters, LANES):

@@ -119,9 +119,7 @@ class CpuRows(Rows):
         pairs, blocks = ranks.network(n), self._empty(-(-self._width // LANES), n, LANES)
 
         def sort(part: slice) -> None:
-            ranks.sort_blocks(
-                self._values, self.index, part.start, part.stop, pairs, blocks[part.start // LANES :]
-            )
+            ranks.sort_blocks(self._values, self.index, part.start, part.stop, pairs, blocks[part.start // LANES :])
 
         spread(sort, self._column_parts(effort=4))
         return blocks

@@ -81,9 +81,7 @@ def add_pairs(matrix: Array, rows: Array, start: int, stop: int, packed: Array, 
                 store(at(target, 4 * j), load_first(at(row, j), count - j, zero))
         for i in range(0, side, 4):
             for j in range(i, side, 4):
-                _four_by_four(
-                    at(packed, i * BLOCK), at(packed, j * BLOCK), count, at(out, i * side + j), side
-                )
+                _four_by_four(at(packed, i * BLOCK), at(packed, j * BLOCK), count, at(out, i * side + j), side)
 
 
 @kernel

@@ -81,14 +81,10 @@ def multiply(
             right, target, left = at(b, j), at(out, j), width - j
             if left > LANES:
                 wide = load_first(at(bias, j), biases - j, zeros(b, WIDE))
-                _eight_rows(
-                    a, rows, i, height, columns, depth, right, b_stride, left, wide, target, out_stride
-                )
+                _eight_rows(a, rows, i, height, columns, depth, right, b_stride, left, wide, target, out_stride)
             else:
                 narrow = load_first(at(bias, j), biases - j, zeros(b, LANES))
-                _eight_rows(
-                    a, rows, i, height, columns, depth, right, b_stride, left, narrow, target, out_stride
-                )
+                _eight_rows(a, rows, i, height, columns, depth, right, b_stride, left, narrow, target, out_stride)
             j += WIDE
 
 

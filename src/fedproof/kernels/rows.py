@@ -64,9 +64,7 @@ class Rows:
     def moments(self) -> Tensor:
         """Each column's mean and sample standard deviation, which is 0 for a single row."""
         correction = min(1, len(self.index) - 1)
-        parts = [
-            torch.std_mean(block.double(), dim=0, correction=correction)[::-1] for _, block in self._blocks()
-        ]
+        parts = [torch.std_mean(block.double(), dim=0, correction=correction)[::-1] for _, block in self._blocks()]
         return torch.cat([torch.stack(part) for part in parts], dim=1).to(self.storage.dtype)
 
     def extremes(self) -> Tensor:

@@ -172,9 +172,7 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c"""
-    return _emits(
-        a(a, a, a), lambda builder, a, b, c: _call(builder, "llvm.fmuladd.%s", a.type, a.type, a, b, c)
-    )
+    return _emits(a(a, a, a), lambda builder, a, b, c: _call(builder, "llvm.fmuladd.%s", a.type, a.type, a, b, c))
 
 
 @intrinsic
@@ -223,9 +221,7 @@ def transpose_tile(_: Any, source: Any, source_stride: Any, target: Any, target_
 
         rows = [builder.load(row(first, stride, index), align=4) for index in range(TILE)]
         for _ in range(TILE.bit_length() - 1):  # log2(TILE) perfect shuffles make a transposition
-            rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in zips
-            ]
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in zips]
         for index, value in enumerate(rows):
             builder.store(value, row(destination, step, index), align=4)
 

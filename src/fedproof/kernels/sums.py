@@ -26,16 +26,12 @@ def dot(matrix: Array, rows: Array, vector: Array, out: Array) -> None:
     for i in range(len(rows)):
         row, sums = at(matrix, rows[i] * width), zero
         for j in range(0, width, LANES):
-            sums = fma(
-                load_first(at(row, j), width - j, zero), load_first(at(vector, j), width - j, zero), sums
-            )
+            sums = fma(load_first(at(row, j), width - j, zero), load_first(at(vector, j), width - j, zero), sums)
         out[i] = total(sums)
 
 
 @kernel
-def weighted_sum(
-    matrix: Array, rows: Array, weights: Array, start: int, stop: int, sums: Array, out: Array
-) -> None:
+def weighted_sum(matrix: Array, rows: Array, weights: Array, start: int, stop: int, sums: Array, out: Array) -> None:
     width, zero, last = matrix.shape[1], zeros(sums, LANES), len(rows) - 1
     for left in range(start, stop, STRETCH):
         count = min(STRETCH, stop - left)

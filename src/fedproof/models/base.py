@@ -31,13 +31,9 @@ class Model(Component):
         try:
             module.load_state_dict(load_file(Path(self.weights).expanduser()))
         except (OSError, SafetensorError) as error:
-            raise InputError(
-                f"{self.weights} is not a safetensors file ({describe(error)})", "weights"
-            ) from error
+            raise InputError(f"{self.weights} is not a safetensors file ({describe(error)})", "weights") from error
         except RuntimeError as error:
-            raise InputError(
-                f"{self.weights} does not fit this model ({describe(error)})", "weights"
-            ) from error
+            raise InputError(f"{self.weights} does not fit this model ({describe(error)})", "weights") from error
 
     @classmethod
     def adopt(cls, target: Any, keys: Table) -> Any:
@@ -53,9 +49,7 @@ class OwnModel(Adopted, Model):
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         if isinstance(self.target, nn.Module):
             if self.arguments:
-                raise InputError(
-                    "unknown key; a finished module takes only `weights`", next(iter(self.arguments))
-                )
+                raise InputError("unknown key; a finished module takes only `weights`", next(iter(self.arguments)))
             return copy_of(self.target)
         try:
             module = self.call(shape=shape, classes=classes)
@@ -71,9 +65,7 @@ class OwnModel(Adopted, Model):
 def copy_of(module: nn.Module) -> nn.Module:
     """A deep copy that keeps the hooks on parameters, which `deepcopy` drops."""
     # Tensors computed from parameters, as weight_norm leaves behind, refuse to be deep-copied.
-    computed = [
-        value for part in module.modules() for value in vars(part).values() if getattr(value, "grad_fn", None)
-    ]
+    computed = [value for part in module.modules() for value in vars(part).values() if getattr(value, "grad_fn", None)]
     twin = copy.deepcopy(module, {id(value): value.detach().clone() for value in computed})
     for original, parameter in zip(module.parameters(), twin.parameters(), strict=True):
         if not nn.parameter.is_lazy(original):

@@ -63,6 +63,7 @@ class Stage(Component):
 
     kind: ClassVar[str] = "rule"
     needs_trusted_data: ClassVar[bool] = False
+    compares_pairs: ClassVar[bool] = False  # so its memory grows with n squared
     condition: ClassVar[str] = ""  # `limit` in words
 
     f: Annotated[int, Field(ge=0)] | None = None

@@ -24,13 +24,9 @@ class Converted:
 
     def __init__(self, given: Any, sizes: Any = None) -> None:
         self._stacked = isinstance(given, Tensor | np.ndarray)
-        if not (self._stacked and given.ndim == 2) and not (
-            isinstance(given, Sequence) and not isinstance(given, str)
-        ):
+        if not (self._stacked and given.ndim == 2) and not (isinstance(given, Sequence) and not isinstance(given, str)):
             found = f"shape {tuple(given.shape)}" if self._stacked else type(given).__name__
-            raise InputError(
-                f"updates should be an (n, d) matrix or a list of vectors or state dicts, not {found}"
-            )
+            raise InputError(f"updates should be an (n, d) matrix or a list of vectors or state dicts, not {found}")
         if len(given) == 0:
             raise InputError("there are no updates")
         if self._stacked:
@@ -54,9 +50,7 @@ class Converted:
     def like_one(self, vector: Tensor) -> Any:
         models = _parts(self._model)
         pieces = vector.split([math.prod(np.shape(model)) for model in models.values()])
-        parts = {
-            key: _restored(piece, model) for (key, model), piece in zip(models.items(), pieces, strict=True)
-        }
+        parts = {key: _restored(piece, model) for (key, model), piece in zip(models.items(), pieces, strict=True)}
         return parts if isinstance(self._model, Mapping) else parts[None]
 
     def like_all(self, matrix: Tensor) -> Any:

@@ -55,9 +55,7 @@ def around_median(updates: Updates, keep: int) -> Decision:
 
 
 def _trimmed(updates: Updates, trim: int) -> Decision:
-    return Decision(
-        updates.trimmed_mean(trim), lambda: _times_kept(updates.column_sample, trim, updates.n - trim)
-    )
+    return Decision(updates.trimmed_mean(trim), lambda: _times_kept(updates.column_sample, trim, updates.n - trim))
 
 
 def _times_kept(columns: Array, low: int, high: int) -> Array:

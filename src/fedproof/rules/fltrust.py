@@ -26,6 +26,4 @@ class FLTrust(Rule):
         length = Updates.of(server.reference[None]).norms[0]
         inverse_norms = np.divide(1, updates.norms, out=np.zeros(updates.n), where=updates.norms > 0)
         trust = np.maximum(updates.dot(server.reference), 0) * inverse_norms  # the cosine, times `length`
-        return Decision(
-            updates.weighted_sum(trust / (trust.sum() or 1) * length * inverse_norms), lambda: trust
-        )
+        return Decision(updates.weighted_sum(trust / (trust.sum() or 1) * length * inverse_norms), lambda: trust)

@@ -25,6 +25,7 @@ class Krum(Rule):
 
     name: ClassVar[str] = "krum"
     condition: ClassVar[str] = "n >= 2f + 3"
+    compares_pairs: ClassVar[bool] = True
 
     def limit(self, n: int) -> int:
         return (n - 3) // 2
@@ -58,6 +59,7 @@ class Bulyan(Rule):
 
     name: ClassVar[str] = "bulyan"
     condition: ClassVar[str] = "n >= 4f + 3"
+    compares_pairs: ClassVar[bool] = True
 
     def limit(self, n: int) -> int:
         return (n - 3) // 4

@@ -38,9 +38,7 @@ class Pipeline:
             raise InputError("the list is empty; name a rule")
         *first, last = self.stages
         if not isinstance(last, Rule):
-            raise InputError(
-                f'{last.label()} only prepares updates; add a rule, as in ["{last.name}", "mean"]'
-            )
+            raise InputError(f'{last.label()} only prepares updates; add a rule, as in ["{last.name}", "mean"]')
         for stage in first:
             if not isinstance(stage, PreAggregator):
                 raise InputError(f"{stage.label()} is a rule, so it must come last and be the only one")
@@ -58,6 +56,9 @@ class Pipeline:
     def label(self, without: tuple[str, ...] = ()) -> str:
         return "+".join(stage.label(without) for stage in self.stages)
 
+    def bare_label(self) -> str:
+        return "+".join(stage.bare_label() for stage in self.stages)
+
     def uses_f(self, n: int) -> bool:
         return any(stage.limit(n) is not None for stage in self.stages)
 
@@ -68,11 +69,7 @@ class Pipeline:
         for stage in self.stages:
             stage.check(n)
             if (limit := stage.limit(n)) is not None and f > limit:
-                remedy = (
-                    f"lower f to {limit} or use more clients"
-                    if limit > 0
-                    else "use more clients or another rule"
-                )
+                remedy = f"lower f to {limit} or use more clients" if limit > 0 else "use more clients or another rule"
                 raise NotApplicable(f"{_unmet(stage, n, f)}; {remedy}")
         return f
 
@@ -91,17 +88,11 @@ class Pipeline:
         explain = decision.explain
         if explain is None:
             return decision
-        return Decision(
-            decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces, explain())
-        )
+        return Decision(decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces, explain()))
 
     def combine_buffers(self, buffers: Updates) -> Tensor:
         # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.
-        return (
-            Rule.combine_buffers(self.rule, buffers)
-            if self.pre_aggregators
-            else self.rule.combine_buffers(buffers)
-        )
+        return Rule.combine_buffers(self.rule, buffers) if self.pre_aggregators else self.rule.combine_buffers(buffers)
 
     def __call__(self, updates: Any, *, sizes: Any = None, reference: Any = None) -> Any:
         given = Converted(updates, sizes)
@@ -111,9 +102,7 @@ class Pipeline:
 
 def prepare_alone(stage: PreAggregator, updates: Any) -> Any:
     given = Converted(updates)
-    screened = screen(
-        given.updates, -(-given.updates.n // 5) if stage.f is None else stage.f, given.well_formed
-    )
+    screened = screen(given.updates, -(-given.updates.n // 5) if stage.f is None else stage.f, given.well_formed)
     if screened.updates.n == 0:
         raise TooFewUpdates("no update is finite")
     return given.like_all(stage.prepare(screened.updates, ServerView(screened.f)).updates.matrix)

@@ -49,9 +49,7 @@ class Packing:
     def unpack(self, flat: Tensor, tensors: list[Tensor]) -> None:
         if tensors:
             pairs = zip(self.views(flat), tensors, strict=True)
-            torch._foreach_copy_(
-                tensors, [view if to.is_floating_point() else view.round() for view, to in pairs]
-            )
+            torch._foreach_copy_(tensors, [view if to.is_floating_point() else view.round() for view, to in pairs])
 
 
 class Layout:
@@ -59,9 +57,7 @@ class Layout:
 
     def __init__(self, module: nn.Module) -> None:
         saved = module.state_dict().keys()
-        self.parameters = Packing(
-            {name: value for name, value in module.named_parameters() if value.requires_grad}
-        )
+        self.parameters = Packing({name: value for name, value in module.named_parameters() if value.requires_grad})
         self.buffers = Packing(
             {name: value for name, value in module.named_buffers() if name in saved and _runs(value)}
         )

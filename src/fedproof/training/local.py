@@ -49,9 +49,7 @@ class Trainer:
         """Each client's model minus the one it received, in memory that the next call reuses."""
         count = len(task.ids)
         if self._out is None or len(self._out.parameters) != count:
-            self._out = Weights(
-                _rows_like(task.model.parameters, count), _rows_like(task.model.buffers, count)
-            )
+            self._out = Weights(_rows_like(task.model.parameters, count), _rows_like(task.model.buffers, count))
         groups = self.engine.groups(count, self._batch)
         if task.steps.max() == 1:
             self.engine.each(partial(self._take_one_step, task, self._out), groups)
@@ -75,9 +73,7 @@ class Trainer:
 
     def _take_steps(self, task: Assignment, out: Weights, group: Array) -> None:
         ids, start = task.ids[group], task.model
-        local = Weights(
-            *(_rows_like(part, len(ids)).copy_(part) for part in (start.parameters, start.buffers))
-        )
+        local = Weights(*(_rows_like(part, len(ids)).copy_(part) for part in (start.parameters, start.buffers)))
         models, directions = local, _rows_like(start.parameters, len(ids))
         memories = self._memories(ids, start)
         for batch, labels in self._batches(task, ids, task.steps[group]):
@@ -89,9 +85,7 @@ class Trainer:
         out.parameters.index_copy_(0, places, local.parameters.sub_(start.parameters))
         out.buffers.index_copy_(0, places, local.buffers.sub_(start.buffers))
 
-    def _directions(
-        self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor
-    ) -> None:
+    def _directions(self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor) -> None:
         self.engine.gradients(models, batch, _mean_loss(batch, labels, 1.0), out)
         if self.recipe.weight_decay:
             out.add_(models.parameters, alpha=self.recipe.weight_decay)
@@ -109,9 +103,7 @@ class Trainer:
         rows = np.empty((steps[0], len(ids) * self._batch), np.int64)
         key, held, whole_epochs = np.uint64(task.key.value), self.holdings, self.recipe.epochs is not None
         sampling.deal(key, ids, held.rows, held.edges, steps, self._batch, whole_epochs, starts, rows)
-        tamperers = [
-            (i, task.tampering[client]) for i, client in enumerate(ids.tolist()) if client in task.tampering
-        ]
+        tamperers = [(i, task.tampering[client]) for i, client in enumerate(ids.tolist()) if client in task.tampering]
         for step, active in enumerate(np.searchsorted(-steps, -np.arange(steps[0])).tolist()):
             edges = starts[step, : active + 1]
             examples = _gather(self.examples, rows[step, : edges[-1]])

@@ -115,15 +115,11 @@ class Convolution(Weighted):
     def backward(self, slopes: Array, saved: Any, run: Pass, out: Array | None, onward: bool) -> Array:
         (x, winners, work), starts = saved, run.batch.starts
         if out is not None:
-            convolution.weight_gradients(
-                x, starts, slopes, winners, self.offset, self.biases, self.geometry, work, out
-            )
+            convolution.weight_gradients(x, starts, slopes, winners, self.offset, self.biases, self.geometry, work, out)
         if not onward:
             return slopes
         earlier = aligned(*x.shape)
-        convolution.input_gradients(
-            starts, slopes, winners, run.weights, self.offset, self.geometry, work, earlier
-        )
+        convolution.input_gradients(starts, slopes, winners, run.weights, self.offset, self.geometry, work, earlier)
         return earlier
 
 

@@ -70,9 +70,7 @@ class _Chain:
         place = self._claim(weight, bias, shape[0])
         size, dilation = _pair(self._module.get_parameter(weight.name).shape[2:]), _pair(dilation)
         if isinstance(padding, str):
-            both_sides = [
-                (padding == "same") * step * (side - 1) for side, step in zip(size, dilation, strict=True)
-            ]
+            both_sides = [(padding == "same") * step * (side - 1) for side, step in zip(size, dilation, strict=True)]
             if any(total % 2 for total in both_sides):
                 raise Unproven("a convolution is padded unevenly")
             padding = [total // 2 for total in both_sides]
@@ -97,14 +95,10 @@ class _Chain:
         ceil_mode: bool = False, return_indices: bool = False,
     ) -> bool:  # fmt: skip
         # Pooling commutes with dropping whole channels too.
-        skipped = (
-            bool(self.layers) and isinstance(self.layers[-1], Dropout) and self.layers[-1].whole_channels
-        )
+        skipped = bool(self.layers) and isinstance(self.layers[-1], Dropout) and self.layers[-1].whole_channels
         last = self.layers[-1 - skipped] if len(self.layers) > skipped else None
         plain = _pair(padding) == (0, 0) and _pair(dilation) == (1, 1) and not ceil_mode
-        if not (
-            plain and isinstance(last, Convolution) and last.shape == self._shape and last.window == (1, 1)
-        ):
+        if not (plain and isinstance(last, Convolution) and last.shape == self._shape and last.window == (1, 1)):
             return False
         if last.window_stride != (1, 1):
             return False
@@ -128,9 +122,7 @@ class _Chain:
 
     def _torch_function(self, call: Call) -> Layer:
         name = call.name.rstrip("_")
-        across_scores = name in {"softmax", "log_softmax"} and (*call.arguments, call.options.get("dim"))[
-            0
-        ] in {1, -1}
+        across_scores = name in {"softmax", "log_softmax"} and (*call.arguments, call.options.get("dim"))[0] in {1, -1}
         if not (name in _PER_EXAMPLE or across_scores or (name in _PER_IMAGE and len(self._shape) == 3)):
             raise Unproven(f"{name} has no kernel")
         if len(call.shape) != len(self._shape):
@@ -155,9 +147,7 @@ class _Chain:
         """Where a layer's weights start, and how many biases follow them."""
         for stored in filter(None, (weight, bias)):
             if stored.name not in self.unused:
-                raise Unproven(
-                    f"{stored.name} is {'tied' if stored.name in self._packing.offsets else 'frozen'}"
-                )
+                raise Unproven(f"{stored.name} is {'tied' if stored.name in self._packing.offsets else 'frozen'}")
             self.unused.remove(stored.name)
         names = self._packing.names
         if bias and names.index(bias.name) != names.index(weight.name) + 1:

@@ -59,9 +59,7 @@ class _Recorder(TorchFunctionMode):
         self.calls: list[Call] = []
         self.latest, self.examples, self.reads_size = x, len(x), False
         self.objection: str | None = None  # kept, not raised: the module might catch an exception
-        self._names = {
-            id(value): name for name, value in [*module.named_parameters(), *module.named_buffers()]
-        }
+        self._names = {id(value): name for name, value in [*module.named_parameters(), *module.named_buffers()]}
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__

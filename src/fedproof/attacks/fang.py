@@ -1,0 +1,89 @@
+"""Local model poisoning (Fang, Cao, Jia and Gong, 2020): push each weight against the way it would move."""
+
+import math
+from typing import Annotated, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fedproof.core.updates import Updates
+from fedproof.rules.krum import krum_scores
+
+from .base import AttackerView, Coalition, InformedAttack
+
+# The paper's thresholds are absolute. These are relative, so that they suit any model and rate.
+_SHORTEST = 1e-3  # of the median honest norm
+_JITTER = 1e-3  # of the crafted norm
+
+
+class FangKrum(InformedAttack):
+    """Send near-identical reversed sign vectors, as long as Krum would still pick one (Fang et al., 2020)."""
+
+    name: ClassVar[str] = "fang-krum"
+
+    def craft(self, view: AttackerView) -> Tensor:
+        direction = -_honest_signs(view) / math.sqrt(view.own.d)
+        benign, attackers = view.benign, view.own.n
+        # With partial knowledge the attackers' own updates play the federation, against ever more copies.
+        trials = [(attackers, view.insight.f)] if view.insight else [(j, j) for j in range(1, max(attackers, 2))]
+        alignments = benign.dot(direction)
+        for copies, f in trials:
+            length, picked = _longest_picked(benign, alignments, copies, f)
+            if picked:
+                break
+        jitter = view.key.uniform(attackers, direction).sub_(0.5).mul_(_JITTER * length / math.sqrt(benign.d))
+        jitter[0] = 0
+        return jitter.add_(direction, alpha=length)
+
+
+class FangTrim(InformedAttack):
+    """Send values just beyond the honest range, on the side that holds each weight back (Fang et al., 2020).
+
+    It is aimed at the trimmed mean and the median, and works on updates, not on whole models.
+    """
+
+    name: ClassVar[str] = "fang-trim"
+
+    b: Annotated[float, Field(gt=1, le=1e30)] = 2.0
+    """With full knowledge, values lie within this factor of the honest extreme."""
+
+    def check(self, coalition: Coalition) -> None:
+        self.need_a_spread(coalition)
+
+    def craft(self, view: AttackerView) -> Tensor:
+        signs = _honest_signs(view)
+        if view.insight:
+            near = torch.where(signs > 0, *view.benign.extremes())
+            far = torch.where(near * signs < 0, near * self.b, near / self.b)
+        else:
+            mean, deviation = view.own.moments()
+            near, far = mean - 3 * signs * deviation, mean - 4 * signs * deviation
+        draws = view.key.uniform(view.own.n, near)
+        return torch.addcmul(near, draws, far - near, out=draws)
+
+
+def _honest_signs(view: AttackerView) -> Tensor:
+    """Which way each weight would move with no attack, as far as the attacker can tell."""
+    step = view.insight.aggregate(view.insight.everyone) if view.insight else view.own.moments()[0]
+    return (step > 0).to(step.dtype).mul_(2).sub_(1)
+
+
+def _longest_picked(benign: Updates, alignments: np.ndarray, copies: int, f: int) -> tuple[float, bool]:
+    """Halve the crafted length, from the paper's bound, until Krum picks a copy or it is too short to matter."""
+    if not np.isfinite(benign.norms).all():
+        return 0.0, True
+    n, squared_norms = benign.n, benign.norms**2
+    nearest = krum_scores(np.sqrt(benign.squared_distances), f=0).min()
+    length = float(nearest / max(1, n - copies - 1) + benign.norms.max())
+    table = np.zeros((n + copies, n + copies))
+    table[:n, :n] = benign.squared_distances
+    shortest = _SHORTEST * np.median(benign.norms) or length
+    while length > shortest:
+        table[n:, :n] = squared_norms - 2 * length * alignments + length**2
+        table[:n, n:] = table[n:, :n].T
+        if krum_scores(table, f).argmin() >= n:
+            return length, True
+        length /= 2
+    return length, False

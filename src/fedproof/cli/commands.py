@@ -1,0 +1,122 @@
+"""The commands and their arguments."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+import fedproof
+
+if TYPE_CHECKING:
+    from fedproof.runs.result import Result
+
+app = App(
+    name="fedproof",
+    help="Shows whether federated learning survives dishonest participants.",
+    version=fedproof.__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+)
+
+AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object and nothing else.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    out: Annotated[Path | None, Parameter(help="The results folder. Default: results/<spec>-<command>.")] = None
+    changes: Annotated[
+        list[str] | None,
+        Parameter(name="--set", help="Change the spec: dotted.key=value. Repeatable.", json_list=False),
+    ] = None
+    as_json: AsJson = False
+
+
+_NO_OPTIONS = Options()
+
+
+@app.command(sort_key=0)
+def audit(spec: Path | None = None, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Rank rules by their worst case over attacks. With no SPEC, an offline demo."""
+    from fedproof.studies.audit import DEMO
+
+    _compute(fedproof.audit, spec or DEMO, options)
+
+
+@app.command(sort_key=1)
+def run(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Train one federation."""
+    _compute(fedproof.run, spec, options)
+
+
+@app.command(sort_key=2)
+def sweep(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Run the grid in the spec's [sweep] table."""
+    _compute(fedproof.sweep, spec, options)
+
+
+@app.command(sort_key=3)
+def report(
+    folder: Path,
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(help="An HTML file or a folder to write to instead.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a results folder and write its report again."""
+    from fedproof.runs.result import report_path
+
+    result, path = fedproof.load(folder), report_path(folder, out)
+    result.to_html(path)
+    _present(result, path, as_json)
+
+
+@app.command(name="list", sort_key=4)
+def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
+    """List what a spec can hold, or describe one NAME or kind."""
+    from fedproof.runs.catalogue import entries
+
+    from .listing import show
+
+    found = entries(name)
+    if as_json:
+        print(json.dumps({"entries": [asdict(entry) for entry in found]}))
+    else:
+        show(found)
+
+
+@app.command(sort_key=5)
+def init(path: Path = Path("spec.toml"), /) -> None:
+    """Write a commented spec to start from."""
+    written = fedproof.init(path)
+    print(f"Wrote {written}. Next: fedproof run {written}")
+
+
+def _compute(study: Callable[..., "Result"], spec: Path, options: Options) -> None:
+    from fedproof.runs.folder import REPORT
+    from fedproof.runs.spec import changed, parse_change, table_of
+
+    table = changed(table_of(spec), dict(map(parse_change, options.changes or ())))
+    out = options.out or Path("results") / f"{spec.stem}-{study.__name__}"
+    with redirect_stdout(sys.stderr):  # the user's own code may print
+        result = study(table, out=out, progress=True)
+    _present(result, out / REPORT, options.as_json)
+
+
+def _present(result: "Result", report: Path, as_json: bool) -> None:
+    from rich.console import Console
+
+    from fedproof.reporting.terminal import show
+
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        show(result.study, Console())
+    print(f"\nReport: {report}", file=sys.stderr if as_json else sys.stdout)

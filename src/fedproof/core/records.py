@@ -1,0 +1,126 @@
+"""What is stored about runs and studies. A change here must keep old results folders readable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedproof.kernels.jit import Array
+
+from .settings import Table
+
+Status = Literal["finished", "diverged", "not applicable"]
+
+# What the server saw. Each array has a row for each round and a column for each update:
+# `ids`, `norms`, `passed` (screening) and `influence`.
+Evidence = dict[str, Array]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Point(Record):
+    round: int
+    accuracy: float
+    loss: float | None
+
+
+class Outcome(Record):
+    """One run. Scores are on the test set after the last round, unless named otherwise."""
+
+    command: Literal["run"] = "run"
+    status: Status
+    accuracy: float
+    class_accuracy: list[float | None]
+    validation_accuracy: float | None
+    loss: float | None
+    classes: list[str]
+    class_totals: list[int]
+    confusion: list[list[int]]
+    curve: list[Point]
+    rule: str
+    f: int | None
+    clients: int
+    attackers: list[int]
+    rounds_over_f: int | None
+    rounds_skipped: int
+    updates_dropped: int
+    device: str
+    engine: str
+    engine_reason: str
+
+
+class Average(Record):
+    """Runs that differ only in their seed."""
+
+    status: Status  # diverged if any of them did
+    accuracy: float | None
+    spread: float | None  # the sample standard deviation over seeds
+    validation_accuracy: float | None
+    seeds: int
+    reason: str | None  # why it is not applicable
+
+
+class AuditCell(Average):
+    rule: str
+    attack: str
+    rounds_over_f: float | None
+
+
+class Standing(Record):
+    rule: str
+    needs_trusted_data: bool
+    clean: float
+    worst: float
+    worst_attack: str
+    spread: float | None
+
+
+class AuditSummary(Record):
+    command: Literal["audit"] = "audit"
+    recommended: str | None  # the best rule that needs no trusted data
+    tied: list[str]
+    recommended_with_trusted_data: str | None  # the best of all
+    tied_with_trusted_data: list[str]
+    baseline: float  # FedAvg with no attack
+    baseline_needed: float  # to count as having learned
+    clients: int
+    attackers: int
+    f: int
+    seeds: int
+    ranking: list[Standing]
+    cells: list[AuditCell]
+
+
+class SweepRow(Average):
+    settings: dict[str, Any]
+
+
+class SweepSummary(Record):
+    command: Literal["sweep"] = "sweep"
+    axes: list[list[str]]  # the swept keys; linked ones share a list
+    rows: list[SweepRow]
+
+
+Summary = Annotated[Outcome | AuditSummary | SweepSummary, Field(discriminator="command")]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a study."""
+
+    labels: dict[str, Any]  # what sets it apart from the others, besides the seed
+    seed: int
+    key: str = ""  # its name in a results folder
+    outcome: Outcome | None = None
+    reason: str | None = None  # why there is no outcome
+    evidence: Callable[[], Evidence] = field(default=dict, repr=False)  # deferred: it may be large
+
+
+@dataclass(frozen=True)
+class Study:
+    spec: Table
+    summary: Summary
+    runs: list[Run]

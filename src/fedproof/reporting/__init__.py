@@ -1,0 +1,1 @@
+"""Stored results as words, tables, figures and one HTML page."""

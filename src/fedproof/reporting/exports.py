@@ -1,0 +1,56 @@
+"""A study as CSV and its spec as TOML."""
+
+import csv
+import io
+from typing import Any
+
+import tomli_w
+
+from fedproof.core.records import AuditSummary, Outcome, Study, SweepSummary
+from fedproof.core.settings import Table
+
+from .words import setting
+
+
+def spec_toml(spec: Table) -> str:
+    return tomli_w.dumps(spec)
+
+
+def metrics_csv(study: Study) -> str:
+    """One tidy row for a run, for each cell of an audit, or for each setting of a sweep."""
+    match study.summary:
+        case Outcome() as outcome:
+            plain = {key: value for key, value in outcome if not isinstance(value, list) and key != "command"}
+            by_class = zip(outcome.classes, outcome.class_accuracy, strict=True)
+            return _csv([plain | {f"accuracy[{name}]": value for name, value in by_class}])
+        case AuditSummary() as audit:
+            return _csv([{"rule": cell.rule, "attack": cell.attack} | dict(cell) for cell in audit.cells])
+        case SweepSummary() as sweep:
+            return _csv([row.settings | row.model_dump(exclude={"settings"}) for row in sweep.rows])
+
+
+def curves_csv(study: Study) -> str:
+    """A row for each time that a run was scored."""
+    return _csv(
+        [
+            run.labels | {"seed": run.seed} | dict(point)
+            for run in study.runs
+            if run.outcome
+            for point in run.outcome.curve
+        ]
+    )
+
+
+def _csv(rows: list[dict[str, Any]]) -> str:
+    buffer, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.writer(buffer)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return buffer.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = setting(value)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text  # or a spreadsheet would run it

@@ -1,0 +1,40 @@
+"""A study in the terminal."""
+
+import io
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from fedproof.core.records import Study
+
+from .answers import answer, method
+from .tables import Figure, main_table
+
+
+def show(study: Study, console: Console) -> None:
+    table = main_table(study)
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, title=table.title, title_justify="left", pad_edge=False, padding=0
+    )
+    grid.min_width = len(table.title)
+    for name, first in zip(table.columns, table.rows[0], strict=True):
+        grid.add_column(Text(name.replace("(", "\n(")), justify="right" if isinstance(first, Figure) else "left")
+    for row in table.rows:
+        grid.add_row(*(Text(str(entry)) for entry in row))
+    # A table that is too wide runs past the edge, which is better than losing digits.
+    grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
+    console.print(grid, crop=False, width=None)
+    headline, *details = answer(study)
+    for line in filter(None, [table.footnote, *method(study)]):
+        console.print(Text(line, "dim"))
+    console.print(Text(f"\n{headline}", "bold"))
+    for line in details:
+        console.print(Text(line))
+
+
+def as_text(study: Study) -> str:
+    buffer = io.StringIO()
+    show(study, Console(file=buffer, width=120, force_jupyter=False, color_system=None))
+    return buffer.getvalue()

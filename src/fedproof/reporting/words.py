@@ -1,0 +1,31 @@
+"""Numbers and settings as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * abs(difference):.1f} points"
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def setting(value: Any) -> str:
+    """A value from a spec, briefly: a component by its name, a pipeline with plus signs."""
+    if isinstance(value, dict):
+        details = ", ".join(f"{key}={setting(entry)}" for key, entry in value.items() if key != "name")
+        return f"{value['name']}{f'({details})' if details else ''}" if "name" in value else details
+    if isinstance(value, list):
+        named = all(isinstance(entry, str | dict) for entry in value)
+        return ("+".join(map(setting, value)) or "none") if named else str(value)
+    return str(value)

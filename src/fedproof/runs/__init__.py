@@ -1,0 +1,1 @@
+"""The spec of an experiment, running it, and the results folder."""

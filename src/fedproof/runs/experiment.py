@@ -1,0 +1,87 @@
+"""The spec."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from fedproof.attacks import Attack
+from fedproof.core.settings import Count, OneOrMore, Settings, listed
+from fedproof.data import IID, Data, Holdout, Partition
+from fedproof.data.clients import Clients
+from fedproof.federation import Star, Topology
+from fedproof.models import MLP, Model
+from fedproof.rules import Mean, Pipeline
+from fedproof.rules.base import Stage
+from fedproof.training import Training
+from fedproof.training.evaluation import Evaluation
+
+
+def _stages(value: Any) -> tuple[Stage, ...]:
+    return (value if isinstance(value, Pipeline) else Pipeline(*listed(value))).stages
+
+
+def _attacks(value: Any) -> list[Any]:
+    return [entry for entry in listed(value) if entry not in ("none", {"name": "none"})]
+
+
+Stages = Annotated[tuple[Stage, ...], BeforeValidator(_stages)]
+Attacks = Annotated[tuple[Annotated[Attack, BeforeValidator(Attack.resolve)], ...], BeforeValidator(_attacks)]
+
+
+class Audit(Settings):
+    """What `audit` compares. It takes the place of `rule` and `attacks`."""
+
+    rules: Annotated[tuple[Stages, ...], OneOrMore, Field(min_length=1)] | None = None
+    """Rules, tables or pipelines. Left out: the standard ones, and the spec's own `rule`."""
+    attacks: Attacks | None = None
+    """Attacks or tables; a clean column is always added. Left out: the standard ones, and the spec's own."""
+    attackers: Clients | None = None
+    """A share, a count or a list of ids. Left out: those of the spec's first attack, or else 0.2."""
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
+    """Runs of each cell, with seeds counting up from `seed`."""
+
+
+class Experiment(Settings):
+    """A whole spec. In Python, components may also be given as objects."""
+
+    data: Annotated[Data, BeforeValidator(Data.resolve)]
+    """The data set."""
+    model: Annotated[Model, BeforeValidator(Model.resolve)] = MLP()
+    """The model."""
+    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    """Every random draw follows from this."""
+    rounds: Annotated[Count, Field(le=10**7)] = 200
+    """Rounds of training."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to compute. "auto" takes a GPU if there is one."""
+    partition: Annotated[Partition, BeforeValidator(Partition.resolve)] = IID()
+    """How examples are divided among clients."""
+    holdout: Holdout = Holdout()
+    """The trusted and validation sets."""
+    training: Training = Training()
+    """What a client does in a round."""
+    topology: Annotated[Topology, BeforeValidator(Topology.resolve)] = Star()
+    """Who trains when, and the server's step."""
+    evaluation: Evaluation = Evaluation()
+    """When the model is scored."""
+    rule: Stages = (Mean(),)
+    """The defence: a rule, or a list of pre-aggregators and then a rule."""
+    attacks: Attacks = ()
+    """None, one or several attacks."""
+    audit: Audit | None = None
+    """What `audit` compares."""
+    sweep: Mapping[str, Any] | None = None
+    """What `sweep` varies: dotted keys, each with a list of values."""
+
+    def table(self, defaults: bool = True) -> dict[str, Any]:
+        table = super().table(defaults)
+        if len(table.get("rule", ())) == 1:
+            table["rule"] = table["rule"][0]
+        if "rules" in table.get("audit", ()):
+            table["audit"]["rules"] = [stages[0] if len(stages) == 1 else stages for stages in table["audit"]["rules"]]
+        return table
+
+    def alone(self) -> "Experiment":
+        """Without the tables that only studies read."""
+        return self.but(audit=None, sweep=None)

@@ -1,0 +1,52 @@
+"""A name for a run that changes with anything that could change its result."""
+
+import hashlib
+import json
+import platform
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+import fedproof
+from fedproof.core import own_code
+
+from .setup import Setup
+
+
+def fingerprint(setup: Setup) -> str | None:
+    """None if the spec holds Python objects other than data: nothing can vouch for what they do."""
+    table = setup.experiment.table() | {"data": setup.dataset.digest, "device": setup.device.type}
+    try:
+        content = hashlib.sha256(json.dumps([_with_sources(table), _software()], sort_keys=True).encode())
+    except TypeError:
+        return None
+    for tensor in setup.module.state_dict().values():  # they may come from a file
+        content.update(tensor.cpu().contiguous().numpy().tobytes())
+    return content.hexdigest()[:24]
+
+
+def _with_sources(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _with_sources(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_sources(entry) for entry in node]
+    if isinstance(node, str) and own_code.is_reference(node) and (path := own_code.split(node)[0]).is_file():
+        return [own_code.split(node)[1], own_code.digest(path)]
+    return node
+
+
+@cache
+def _software() -> list[str]:
+    """fedproof counts by its source, since a checkout changes without a new version number."""
+    source = b"".join(path.read_bytes() for path in sorted(Path(fedproof.__file__).parent.rglob("*.py")))
+    return [
+        hashlib.sha256(source).hexdigest(),
+        torch.__version__,
+        np.__version__,
+        numba.__version__,
+        platform.machine(),
+    ]

@@ -1,0 +1,106 @@
+"""Reading a spec from TOML, and changing it by dotted keys."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fedproof.core import own_code
+from fedproof.core.errors import InputError, blamed_on
+from fedproof.core.settings import Settings, Table, listed
+
+from .experiment import Experiment
+
+Spec = Experiment | Mapping[str, Any] | str | PathLike[str]
+
+PLACEHOLDER = "<Python object"
+_PATH_KEYS = {"weights", "path", "test", "trusted"}
+
+
+def experiment_of(spec: Spec, changes: Mapping[str, Any] | None = None) -> Experiment:
+    if isinstance(spec, Experiment) and not changes:
+        return spec
+    return Experiment(**changed(table_of(spec), changes or {}))
+
+
+def table_of(spec: Spec) -> Table:
+    if isinstance(spec, Experiment):
+        return spec.table(defaults=False)
+    if isinstance(spec, Mapping):
+        return dict(spec)
+    if not isinstance(spec, str | PathLike):
+        raise InputError(f"a spec is a TOML file, a dict or an Experiment, not {type(spec).__name__}")
+    path = Path(spec)
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}. `fedproof init` writes a spec to start from") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    return _anchored(table, "", path.parent)
+
+
+def parse_change(text: str) -> tuple[str, Any]:
+    """`key=value`, where the value is TOML or else a bare word."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes dotted.key=value, not {text!r}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError as error:
+        if value.lstrip().startswith(("[", "{")):
+            raise InputError(f'{value} is not valid TOML; put names in quotes, as in ["krum"]', key) from error
+        return key.strip(), value.strip()
+
+
+def changed(table: Table, changes: Mapping[str, Any]) -> Table:
+    """A copy with the changes made. Whole tables are replaced before keys inside them."""
+    for key in sorted(changes, key=lambda key: key.count(".")):
+        with blamed_on(key):
+            table = _with(table, key.split("."), changes[key], "")
+    return table
+
+
+def storable(node: Any) -> Any:
+    """As plain values that TOML and JSON can hold, with a placeholder for each Python object."""
+    if isinstance(node, Settings):
+        node = node.table(defaults=False)
+    if isinstance(node, Mapping):
+        return {str(key): storable(value) for key, value in node.items() if value is not None}
+    if isinstance(node, list | tuple):
+        return [storable(entry) for entry in node]
+    return node if isinstance(node, str | int | float) else f"{PLACEHOLDER}: {own_code.name_of(node)}>"
+
+
+def _with(node: Any, path: list[str], value: Any, parent: str) -> Any:
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if step.isdecimal():
+        entries = [] if node is None else list(listed(node))
+        if int(step) >= len(entries):
+            raise InputError(f"{parent} has {len(entries)} entries, numbered from 0")
+        entries[int(step)] = _with(entries[int(step)], rest, value, parent)
+        return entries
+    if isinstance(node, list) and node:  # a pipeline's rule is its last stage; in other lists, every entry is meant
+        others = node[:-1] if parent == "rule" else [_with(entry, path, value, parent) for entry in node[:-1]]
+        return [*others, _with(node[-1], path, value, parent)]
+    if isinstance(node, Settings):
+        node = node.table(defaults=False)
+    if not isinstance(node, Mapping):
+        node = {} if node is None or isinstance(node, list) else {"name": node}
+    return {**node, step: _with(node.get(step), rest, value, step)}
+
+
+def _anchored(node: Any, key: str, folder: Path) -> Any:
+    """Make the paths of files that lie beside the spec independent of the working directory."""
+    if isinstance(node, dict):
+        return {name: _anchored(value, name.rpartition(".")[2], folder) for name, value in node.items()}
+    if isinstance(node, list):
+        return [_anchored(entry, key, folder) for entry in node]
+    if isinstance(node, str) and (key in _PATH_KEYS or own_code.is_reference(node)):
+        file = own_code.split(node)[0] if own_code.is_reference(node) else node
+        if (folder / file).exists():
+            return str(folder.resolve() / Path(node).expanduser())
+    return node

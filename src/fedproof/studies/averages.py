@@ -1,0 +1,34 @@
+"""Averaging over seeds."""
+
+from statistics import fmean, stdev
+
+from fedproof.core.records import Average, Run
+
+
+def average(runs: list[Run]) -> Average:
+    """A setting counts as not applicable if it is so for any seed."""
+    outcomes = [run.outcome for run in runs if run.outcome]
+    if len(outcomes) < len(runs):
+        reason = next(run.reason for run in runs if run.reason)
+        return Average(
+            status="not applicable",
+            accuracy=None,
+            spread=None,
+            validation_accuracy=None,
+            seeds=0,
+            reason=reason,
+        )
+    accuracies = [outcome.accuracy for outcome in outcomes]
+    return Average(
+        status="diverged" if any(outcome.status == "diverged" for outcome in outcomes) else "finished",
+        accuracy=fmean(accuracies),
+        spread=stdev(accuracies) if len(accuracies) > 1 else None,
+        validation_accuracy=mean_of([outcome.validation_accuracy for outcome in outcomes]),
+        seeds=len(outcomes),
+        reason=None,
+    )
+
+
+def mean_of(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

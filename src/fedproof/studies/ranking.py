@@ -1,0 +1,80 @@
+"""From an audit's runs to its answer."""
+
+import math
+from itertools import groupby
+
+from fedproof.core.records import AuditCell, AuditSummary, Outcome, Run, Standing
+
+from .averages import average, mean_of
+
+CLEAN, BASELINE = "none", "FedAvg baseline"
+
+
+def summarize(runs: list[Run], trusting: set[str], attackers: int, f: int) -> AuditSummary:
+    """`trusting` names the rules that need trusted data."""
+    groups = [list(group) for _, group in groupby(runs, key=lambda run: run.labels)]
+    baseline = next(group for group in groups if group[0].labels == {"rule": _baseline_label(runs), "attack": CLEAN})
+    accuracy, first = average(baseline).accuracy, baseline[0].outcome
+    assert accuracy is not None and first
+    cells = [_cell(group) for group in groups if group[0].labels["rule"] != BASELINE]
+    rows = [
+        [cell for cell in row if cell.accuracy is not None] for _, row in groupby(cells, key=lambda cell: cell.rule)
+    ]
+    standings = [_standing(row, trusting) for row in rows if any(cell.attack != CLEAN for cell in row)]
+    ranking = sorted(standings, key=lambda standing: (-standing.worst, -standing.clean))
+    needed = _accuracy_that_shows_learning(first)
+    candidates = ranking if accuracy >= needed else []
+    best, tied = _best([standing for standing in candidates if not standing.needs_trusted_data])
+    best_of_all, tied_of_all = _best(candidates)
+    return AuditSummary(
+        recommended=best,
+        tied=tied,
+        recommended_with_trusted_data=best_of_all,
+        tied_with_trusted_data=tied_of_all,
+        baseline=accuracy,
+        baseline_needed=needed,
+        clients=first.clients,
+        attackers=attackers,
+        f=f,
+        seeds=len(baseline),
+        ranking=ranking,
+        cells=cells,
+    )
+
+
+def _baseline_label(runs: list[Run]) -> str:
+    return next(run.labels["rule"] for run in runs if run.outcome and run.outcome.rule == "mean")
+
+
+def _cell(runs: list[Run]) -> AuditCell:
+    over_f = mean_of([run.outcome.rounds_over_f for run in runs if run.outcome])
+    return AuditCell(**dict(average(runs)), **runs[0].labels, rounds_over_f=over_f)
+
+
+def _standing(cells: list[AuditCell], trusting: set[str]) -> Standing:
+    clean, worst = cells[0], min(cells, key=lambda cell: cell.accuracy or 0)
+    return Standing(
+        rule=clean.rule,
+        needs_trusted_data=clean.rule in trusting,
+        clean=clean.accuracy,
+        worst=worst.accuracy,
+        worst_attack=worst.attack,
+        spread=worst.spread,
+    )
+
+
+def _best(ranking: list[Standing]) -> tuple[str | None, list[str]]:
+    """The first rule, and those whose distance from it is within the larger of their two spreads."""
+    if not ranking:
+        return None, []
+    best, *others = ranking
+    return best.rule, [
+        other.rule for other in others if best.worst - other.worst <= max(best.spread or 0, other.spread or 0)
+    ]
+
+
+def _accuracy_that_shows_learning(outcome: Outcome) -> float:
+    """Clearly more than always guessing the commonest class: by 15% of what is left, and two standard errors."""
+    examples = sum(outcome.class_totals)
+    guess = max(outcome.class_totals) / examples
+    return guess + max(0.15 * (1 - guess), 2 * math.sqrt(guess * (1 - guess) / examples))

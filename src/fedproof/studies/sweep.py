@@ -1,0 +1,82 @@
+"""A grid of experiments."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from fedproof.core.errors import InputError, blamed_on
+from fedproof.core.records import SweepRow, SweepSummary
+from fedproof.core.settings import Table
+from fedproof.runs.experiment import Experiment
+from fedproof.runs.result import Result
+from fedproof.runs.spec import Spec, changed, storable, table_of
+
+from .averages import average
+from .runner import MAX_RUNS, Job, Out, Runner
+
+Axis = list[Table]  # at each point, the value of each of its keys
+
+
+def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
+    """Run every combination of the values in the spec's `sweep` table, and average over `seed`.
+
+    Keys that are joined by commas are linked: they vary together, and each value is a list with one entry a key.
+    """
+    table = table_of(spec)
+    base = {key: value for key, value in table.items() if key not in ("sweep", "audit")}
+    with blamed_on("sweep"):
+        axes = _axes(table.get("sweep"))
+    seeds = next((axis for axis in axes if axis[0].keys() == {"seed"}), [{}])
+    axes = [axis for axis in axes if axis is not seeds]
+    points = [{key: value for part in parts for key, value in part.items()} for parts in product(*axes)]
+    jobs = [Job(storable(point), Experiment(**changed(base, point | seed))) for point in points for seed in seeds]
+    runner = Runner(out, progress)
+    runs = runner.run(jobs)
+    groups = [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
+    rows = [SweepRow(**dict(average(group)), settings=group[0].labels) for group in groups]
+    return runner.conclude(
+        base | {"sweep": dict(_flattened(table["sweep"]))},
+        SweepSummary(axes=[list(axis[0]) for axis in axes], rows=rows),
+        runs,
+    )
+
+
+def _axes(table: Any) -> list[Axis]:
+    if not isinstance(table, Mapping) or not table:
+        raise InputError('add a [sweep] table of keys and their values, such as "training.lr" = [0.01, 0.1]')
+    axes = [_axis(name, values) for name, values in _flattened(table)]
+    keys = [key for axis in axes for key in axis[0]]
+    if len(set(keys)) < len(keys):
+        raise InputError("is swept twice", max(keys, key=keys.count))
+    if (runs := math.prod(map(len, axes))) > MAX_RUNS:
+        raise InputError(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}")
+    return axes
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key without quotes as nested tables."""
+    for key, value in table.items():
+        yield from (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, _as_list(value))]
+        )
+
+
+def _as_list(values: Any) -> Any:
+    if isinstance(values, range):
+        return list(values[: MAX_RUNS + 1])
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+def _axis(name: str, values: Any) -> Axis:
+    keys = re.split(r"\s*,\s*", name.strip())
+    if name == "seeds":
+        raise InputError("to repeat runs, list the seeds, as in seed = [0, 1, 2]", name)
+    if not isinstance(values, list | tuple) or not values:
+        raise InputError(f"should be a list of values, not {values!r:.80}", name)
+    if len(keys) == 1:
+        return [{name: value} for value in values]
+    if not all(isinstance(value, list | tuple) and len(value) == len(keys) for value in values):
+        raise InputError(f"links {len(keys)} keys, so each value should be a list of {len(keys)}", name)
+    return [dict(zip(keys, value, strict=True)) for value in values]
