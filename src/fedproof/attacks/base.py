@@ -56,6 +56,11 @@ class AttackerView:
         """The best sample of honest updates that is to be had."""
         return self.insight.benign if self.insight and self.insight.benign else self.own
 
+    @property
+    def everyone(self) -> Updates:
+        """All the updates that it knows of, as they would be with no attack."""
+        return self.insight.everyone if self.insight else self.own
+
 
 class Attack(Component):
     kind: ClassVar[str] = "attack"

@@ -23,7 +23,7 @@ class Gaussian(InformedAttack):
         self.need_a_spread(coalition)
 
     def craft(self, view: AttackerView) -> Tensor:
-        mean, deviation = (view.insight.everyone if view.insight else view.own).moments()
+        mean, deviation = view.everyone.moments()
         return view.key.normal(view.own.n, mean).mul_(deviation).add_(mean)
 
 

@@ -24,8 +24,9 @@ class FangKrum(InformedAttack):
     name: ClassVar[str] = "fang-krum"
 
     def craft(self, view: AttackerView) -> Tensor:
-        direction = -_honest_signs(view) / math.sqrt(view.own.d)
         benign, attackers = view.benign, view.own.n
+        step = view.insight.aggregate(view.insight.everyone) if view.insight else view.own.moments()[0]
+        direction = _signs(step) / -math.sqrt(benign.d)
         # With partial knowledge the attackers' own updates play the federation, against ever more copies.
         trials = [(attackers, view.insight.f)] if view.insight else [(j, j) for j in range(1, max(attackers, 2))]
         alignments = benign.dot(direction)
@@ -53,20 +54,20 @@ class FangTrim(InformedAttack):
         self.need_a_spread(coalition)
 
     def craft(self, view: AttackerView) -> Tensor:
-        signs = _honest_signs(view)
+        # The mean gives the direction, as in the authors' later code. The median's own signs would cancel out.
+        mean, deviation = view.everyone.moments()
+        signs = _signs(mean)
         if view.insight:
             near = torch.where(signs > 0, *view.benign.extremes())
             far = torch.where(near * signs < 0, near * self.b, near / self.b)
         else:
-            mean, deviation = view.own.moments()
             near, far = mean - 3 * signs * deviation, mean - 4 * signs * deviation
         draws = view.key.uniform(view.own.n, near)
         return torch.addcmul(near, draws, far - near, out=draws)
 
 
-def _honest_signs(view: AttackerView) -> Tensor:
-    """Which way each weight would move with no attack, as far as the attacker can tell."""
-    step = view.insight.aggregate(view.insight.everyone) if view.insight else view.own.moments()[0]
+def _signs(step: Tensor) -> Tensor:
+    """Which way each weight would move with no attack. Zero counts as down."""
     return (step > 0).to(step.dtype).mul_(2).sub_(1)
 
 

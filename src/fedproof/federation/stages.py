@@ -63,10 +63,7 @@ class Federation:
     def collect(self, model: Weights, ids: Array, number: int) -> Exchange:
         """Send the model to these clients and receive what they choose to send back."""
         recipe, sizes = self.clients.recipe, self.clients.holdings.sizes[ids]
-        rate, steps = (
-            recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds),
-            recipe.steps_for(sizes),
-        )
+        rate, steps = (recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds), recipe.steps_for(sizes))
         tampering = self.adversary.tampering(ids, number)
         trained = self.clients.train(Assignment(model, ids, steps, rate, self.key.at("batches", number), tampering))
         reference = None

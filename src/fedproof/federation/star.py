@@ -41,17 +41,12 @@ class Star(Topology):
     def play(self, federation: Federation, model: Weights) -> Iterator[Round]:
         clients = len(federation.clients.holdings)
         optimizer = Optimizer(self.server_optimizer, self.server_momentum)
-        memory, rate = (
-            optimizer.fresh(model.parameters),
-            self.server_lr or (0.01 if optimizer.name == "adam" else 1.0),
-        )
+        memory = optimizer.fresh(model.parameters)
+        rate = self.server_lr or (0.01 if optimizer.name == "adam" else 1.0)
         for number in range(1, federation.rounds + 1):
             # Drawn in random order even when all take part: a row's place must not hint at who attacks.
-            ids = (
-                federation.key.at("selection", number)
-                .numpy()
-                .choice(clients, self.updates_a_round(clients), replace=False)
-            )
+            random = federation.key.at("selection", number).numpy()
+            ids = random.choice(clients, self.updates_a_round(clients), replace=False)
             exchange = federation.collect(model, ids, number)
             ruling = federation.defend(exchange)
             if ruling.change:

@@ -32,6 +32,7 @@ from .simd import (
 )
 
 Pair = tuple[int, int]
+Integer = int | np.int64
 
 GROUP = 3  # vectors of a patch that the backward pass sums at a time, or twice as many
 STRIP = 16  # pooled cells computed at a time, so that they are pooled while in the fastest cache
@@ -139,12 +140,7 @@ def forward(
     shape: Geometry, work: Scratch, out: Array, winners: Array,
 ) -> None:  # fmt: skip
     (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
-    canvas, packed, strip, stride = (
-        at(work.canvas, 0),
-        at(work.packed, 0),
-        at(work.strip, 0),
-        work.strip.shape[1],
-    )
+    canvas, packed, strip, stride = (at(work.canvas, 0), at(work.packed, 0), at(work.strip, 0), work.strip.shape[1])
     _clear(canvas, shape.canvas)
     _clear(packed, depth * stride)
     matrix = at(weights, offset)
@@ -160,18 +156,7 @@ def forward(
             for first in range(0, cells, STRIP):
                 count, corners = min(STRIP, cells - first), at(shape.corners, first * window)
                 multiply(
-                    canvas,
-                    corners,
-                    count * window,
-                    taps,
-                    depth,
-                    packed,
-                    stride,
-                    stride,
-                    bias,
-                    biases,
-                    strip,
-                    stride,
+                    canvas, corners, count * window, taps, depth, packed, stride, stride, bias, biases, strip, stride
                 )
                 for cell in range(count):
                     place = (example * cells + first + cell) * filters
@@ -186,7 +171,7 @@ def _add_at(target: Pointer, vector: Pointer) -> None:
 
 @helper
 def _add_weighted(
-    source: Pointer, reads: Pointer, offsets: Pointer, gains: Pointer, count: int,
+    source: Pointer, reads: Pointer, offsets: Pointer, gains: Pointer, count: Integer,
     target: Pointer, writes: Pointer, vectors: int,
 ) -> None:  # fmt: skip
     """For each vector v: target[writes[v]] += sum over i of gains[i] * source[offsets[i] + reads[v]]."""
@@ -221,12 +206,7 @@ def weight_gradients(
 ) -> None:  # fmt: skip
     """A filter's gradient is the weighted sum of the patches where it won."""
     (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
-    canvas, packed, offsets, gains = (
-        at(work.canvas, 0),
-        at(work.packed, 0),
-        at(work.offsets, 0),
-        at(work.gains, 0),
-    )
+    canvas, packed, offsets, gains = (at(work.canvas, 0), at(work.packed, 0), at(work.offsets, 0), at(work.gains, 0))
     corners, spans, vectors = at(shape.corners, 0), at(shape.spans, 0), len(shape.spans)
     in_order, length = at(shape.in_order, 0), vectors * LANES
     _clear(canvas, shape.canvas)
@@ -242,10 +222,7 @@ def weight_gradients(
                 count = np.int64(0)
                 for cell in range(cells):  # no branch: it would be mispredicted half the time
                     row = np.int64(winner[cell * filters + j])
-                    offsets[count], gains[count] = (
-                        corners[cell * window + max(row, 0)],
-                        slope[cell * filters + j],
-                    )
+                    offsets[count], gains[count] = (corners[cell * window + max(row, 0)], slope[cell * filters + j])
                     count += row >= 0
                 _add_weighted(canvas, spans, offsets, gains, count, at(packed, j * length), in_order, vectors)
                 if biases:
@@ -256,7 +233,7 @@ def weight_gradients(
 
 
 @helper
-def _sum(values: Pointer, count: int) -> float:
+def _sum(values: Pointer, count: Integer) -> float:
     sums = zeros(values, LANES)
     for i in range(0, count, LANES):
         sums = add(sums, load_first(at(values, i), count - i, sums))
@@ -270,12 +247,7 @@ def input_gradients(
 ) -> None:  # fmt: skip
     """A patch's gradient is the weighted sum of the filters that won there."""
     (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
-    canvas, packed, offsets, gains = (
-        at(work.canvas, 0),
-        at(work.packed, 0),
-        at(work.offsets, 0),
-        at(work.gains, 0),
-    )
+    canvas, packed, offsets, gains = (at(work.canvas, 0), at(work.packed, 0), at(work.offsets, 0), at(work.gains, 0))
     corners, spans, vectors = at(shape.corners, 0), at(shape.spans, 0), len(shape.spans)
     in_order, length, run = at(shape.in_order, 0), vectors * LANES, out.shape[1] // len(shape.runs)
     zero = zeros(slopes, LANES)

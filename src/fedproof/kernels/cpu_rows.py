@@ -50,10 +50,7 @@ class CpuRows(Rows):
 
     def scaled(self, factors: Array) -> Tensor:
         out = self._empty(len(self.index), self._width)
-        spread(
-            lambda part: sums.scale(self._values, self.index[part], factors[part], out[part]),
-            self._row_parts(),
-        )
+        spread(lambda part: sums.scale(self._values, self.index[part], factors[part], out[part]), self._row_parts())
         return torch.from_numpy(out)
 
     def moments(self) -> Tensor:
@@ -68,10 +65,7 @@ class CpuRows(Rows):
 
     def extremes(self) -> Tensor:
         out = self._empty(2, self._width)
-        spread(
-            lambda part: sums.extremes(self._values, self.index, part.start, part.stop, out),
-            self._column_parts(),
-        )
+        spread(lambda part: sums.extremes(self._values, self.index, part.start, part.stop, out), self._column_parts())
         return torch.from_numpy(out)
 
     def window_mean(self, low: int, high: int, copies: Copies | None = None) -> Tensor:
@@ -81,11 +75,7 @@ class CpuRows(Rows):
         return self._read_ranks(ranks.central_mean, (keep,), copies, window=())
 
     def _read_ranks(
-        self,
-        reader: Callable[..., None],
-        arguments: tuple[int, ...],
-        copies: Copies | None,
-        window: tuple[int, ...],
+        self, reader: Callable[..., None], arguments: tuple[int, ...], copies: Copies | None, window: tuple[int, ...]
     ) -> Tensor:
         n, out = len(self.index), self._empty(self._width)
         if copies:  # a search asks again and again, so the sorted columns are kept
@@ -97,11 +87,7 @@ class CpuRows(Rows):
             spread(merge, self._column_parts())
             return torch.from_numpy(out)
 
-        pairs, nothing, step = (
-            ranks.network(n, *window),
-            self._vector(None),
-            max(1, _SORTED // (n * LANES)) * LANES,
-        )
+        pairs, nothing, step = (ranks.network(n, *window), self._vector(None), max(1, _SORTED // (n * LANES)) * LANES)
 
         def sort_and_read(part: slice) -> None:
             blocks = self._empty(step // LANES, n, LANES)

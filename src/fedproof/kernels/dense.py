@@ -4,6 +4,8 @@ Model m owns rows starts[m]:starts[m + 1] of the batch. Its parameters lie in ro
 PyTorch's order from `offset` on: the matrix, then `biases` biases. One row of weights serves all models.
 """
 
+from typing import cast
+
 import numpy as np
 
 from .jit import Array, kernel
@@ -11,7 +13,7 @@ from .matmul import multiply, transpose
 from .simd import at
 
 # Numba would compile `multiply` again for each plain integer literal.
-ONE, NONE = np.int64(1), np.int64(0)
+ONE, NONE = cast(int, np.int64(1)), cast(int, np.int64(0))
 
 
 @kernel

@@ -9,60 +9,43 @@ import numpy as np
 from .jit import Array, helper, kernel
 from .simd import LANES, Pointer, Vector, at, fma, load, load_first, store, subtract, total, zeros
 
+Four = tuple[Vector, Vector, Vector, Vector]
+
 BLOCK = 512  # columns summed in the working precision before they join the float64 totals
 
 
 @helper
-def _add_square(a: Vector, b: Vector, sums: Vector) -> Vector:
-    gap = subtract(a, b)
-    return fma(gap, gap, sums)
+def _add_squares(a: Vector, others: Four, sums: Four) -> Four:
+    p, q, r, s = subtract(a, others[0]), subtract(a, others[1]), subtract(a, others[2]), subtract(a, others[3])
+    return fma(p, p, sums[0]), fma(q, q, sums[1]), fma(r, r, sums[2]), fma(s, s, sums[3])
 
 
 @helper
-def _add_totals(target: Pointer, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
-    target[0] += total(a)
-    target[1] += total(b)
-    target[2] += total(c)
-    target[3] += total(d)
+def _load_four(source: Pointer, like: Vector) -> Four:
+    first, second = load(source, like), load(at(source, LANES), like)
+    return first, second, load(at(source, 2 * LANES), like), load(at(source, 3 * LANES), like)
+
+
+@helper
+def _add_totals(target: Pointer, sums: Four) -> None:
+    target[0] += total(sums[0])
+    target[1] += total(sums[1])
+    target[2] += total(sums[2])
+    target[3] += total(sums[3])
 
 
 @helper
 def _four_by_four(upper: Pointer, lower: Pointer, count: int, out: Pointer, stride: int) -> None:
     zero = zeros(upper, LANES)
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = zero
+    a = b = c = d = (zero, zero, zero, zero)
     for j in range(0, 4 * count, 4 * LANES):
-        v0, v1 = load(at(lower, j), zero), load(at(lower, j + LANES), zero)
-        v2, v3 = load(at(lower, j + 2 * LANES), zero), load(at(lower, j + 3 * LANES), zero)
-        a, b = load(at(upper, j), zero), load(at(upper, j + LANES), zero)
-        c, d = load(at(upper, j + 2 * LANES), zero), load(at(upper, j + 3 * LANES), zero)
-        a0, a1, a2, a3 = (
-            _add_square(a, v0, a0),
-            _add_square(a, v1, a1),
-            _add_square(a, v2, a2),
-            _add_square(a, v3, a3),
-        )
-        b0, b1, b2, b3 = (
-            _add_square(b, v0, b0),
-            _add_square(b, v1, b1),
-            _add_square(b, v2, b2),
-            _add_square(b, v3, b3),
-        )
-        c0, c1, c2, c3 = (
-            _add_square(c, v0, c0),
-            _add_square(c, v1, c1),
-            _add_square(c, v2, c2),
-            _add_square(c, v3, c3),
-        )
-        d0, d1, d2, d3 = (
-            _add_square(d, v0, d0),
-            _add_square(d, v1, d1),
-            _add_square(d, v2, d2),
-            _add_square(d, v3, d3),
-        )
-    _add_totals(out, a0, a1, a2, a3)
-    _add_totals(at(out, stride), b0, b1, b2, b3)
-    _add_totals(at(out, 2 * stride), c0, c1, c2, c3)
-    _add_totals(at(out, 3 * stride), d0, d1, d2, d3)
+        rows, others = _load_four(at(upper, j), zero), _load_four(at(lower, j), zero)
+        a, b = _add_squares(rows[0], others, a), _add_squares(rows[1], others, b)
+        c, d = _add_squares(rows[2], others, c), _add_squares(rows[3], others, d)
+    _add_totals(out, a)
+    _add_totals(at(out, stride), b)
+    _add_totals(at(out, 2 * stride), c)
+    _add_totals(at(out, 3 * stride), d)
 
 
 @kernel

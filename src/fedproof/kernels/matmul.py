@@ -6,20 +6,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .jit import Array, helper, kernel
-from .simd import (
-    LANES,
-    TILE,
-    WIDE,
-    Pointer,
-    Vector,
-    at,
-    fma,
-    load_first,
-    splat,
-    store_first,
-    transpose_tile,
-    zeros,
-)
+from .simd import LANES, TILE, WIDE, Pointer, Vector, at, fma, load_first, splat, store_first, transpose_tile, zeros
 
 Axis = Any  # where the i-th row or column lies: a stride, or a pointer to a table of offsets
 

@@ -37,9 +37,10 @@ def method(study: Study) -> list[str]:
 def run_answer(outcome: Outcome) -> list[str]:
     rounds, f = outcome.curve[-1].round, "" if outcome.f is None else f" (f = {outcome.f})"
     start = "The run diverged. " if outcome.status == "diverged" else ""
+    attackers = len(outcome.attackers) or "none"
     lines = [
         f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
-        f"The rule was {outcome.rule}{f}, and {len(outcome.attackers) or 'none'} of {counted(outcome.clients, 'client')} attacked.",
+        f"The rule was {outcome.rule}{f}, and {attackers} of {counted(outcome.clients, 'client')} attacked.",
     ]
     if outcome.rounds_over_f:
         lines.append(f"There were more than f attackers in {counted(outcome.rounds_over_f, 'round')}.")
@@ -56,17 +57,15 @@ def _audit_answer(audit: AuditSummary) -> list[str]:
     if audit.baseline < audit.baseline_needed:
         return [
             "No rule is recommended: the clean baseline did not learn.",
-            f"FedAvg with no attack reached {percent(audit.baseline)}, and {percent(audit.baseline_needed)} is needed to"
-            " be clearly better than guessing the commonest class. Change training.lr or raise rounds, and audit again.",
+            f"FedAvg with no attack reached {percent(audit.baseline)}, and {percent(audit.baseline_needed)} is"
+            " needed to be clearly better than guessing the commonest class. Change training.lr or raise rounds,"
+            " and audit again.",
         ]
     if not audit.ranking:
         return ["No rule is recommended: no rule and attack both apply at this size."]
     standings = {standing.rule: standing for standing in audit.ranking}
     overall, plain = audit.ranking[0], standings.get(audit.recommended or "")
-    lines = [
-        _headline(overall, plain, audit.baseline),
-        f"FedAvg with no attack reaches {percent(audit.baseline)}.",
-    ]
+    lines = [_headline(overall, plain, audit.baseline), f"FedAvg with no attack reaches {percent(audit.baseline)}."]
     if plain:
         lines.append(f"Without trusted data on the server: {_verdict(plain, audit.tied, audit.baseline)}")
     if overall.needs_trusted_data:
@@ -105,8 +104,10 @@ def _verdict(best: Standing, tied: list[str], baseline: float) -> str:
 
 def _sweep_answer(sweep: SweepSummary) -> list[str]:
     rows = [row for row in sweep.rows if row.accuracy is not None]
-    accuracies = [row.accuracy or 0 for row in rows] or [None]
-    span = " to ".join(dict.fromkeys(percent(pick(accuracies)) for pick in (min, max)))  # type: ignore[type-var]
+    if not rows:
+        return ["No setting applies with every seed."]
+    accuracies = sorted(row.accuracy or 0 for row in rows)
+    span = " to ".join(dict.fromkeys(map(percent, (accuracies[0], accuracies[-1]))))
     lines = [f"Test accuracy is {span} over {counted(len(rows), 'setting')}."]
     validated = [row for row in rows if row.validation_accuracy is not None]
     if len(validated) > 1:

@@ -52,8 +52,7 @@ def charts(panels: dict[str, dict[str, Line]], x_label: str, marked: bool = Fals
     }
     width = 3.6 if len(panels) > 1 else 6.0
     return Charts(
-        [Chart(title, _draw(lines, legend, x_label, marked, width)) for title, lines in panels.items()],
-        legend,
+        [Chart(title, _draw(lines, legend, x_label, marked, width)) for title, lines in panels.items()], legend
     )
 
 

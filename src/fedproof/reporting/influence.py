@@ -36,10 +36,7 @@ def strips(outcome: Outcome, evidence: Evidence) -> list[Strip]:
     column_of = np.broadcast_to(np.arange(len(ids))[:, None] * columns // len(ids), ids.shape)
     attackers = np.array(outcome.attackers, np.int64)
     result = []
-    for title, clients in [
-        ("Attackers", attackers),
-        ("Honest", np.setdiff1d(np.arange(outcome.clients), attackers)),
-    ]:
+    for title, clients in [("Attackers", attackers), ("Honest", np.setdiff1d(np.arange(outcome.clients), attackers))]:
         if len(clients):
             rows, own = min(len(clients), _ROWS), np.isin(ids, clients)
             pixels = np.searchsorted(clients, ids[own]) * rows // len(clients) * columns + column_of[own]
@@ -49,14 +46,7 @@ def strips(outcome: Outcome, evidence: Evidence) -> list[Strip]:
             picture = _picture(sums.reshape(rows, columns), counts.reshape(rows, columns))
             names = [str(client) for client in clients] if outcome.clients <= _NAMED_ROWS else []
             result.append(
-                Strip(
-                    title,
-                    len(clients),
-                    float(influence[own].sum() / (influence.sum() or 1)),
-                    names,
-                    rows,
-                    picture,
-                )
+                Strip(title, len(clients), float(influence[own].sum() / (influence.sum() or 1)), names, rows, picture)
             )
     return result
 

@@ -72,9 +72,7 @@ def page(study: Study) -> str:
     shown = next((entry.labels for entry in table.rows[0] if isinstance(entry, Figure)), None)
     return _templates.get_template("report.html").render(
         command=study.summary.command,
-        data=words.setting(study.spec.get("data", ""))
-        if not isinstance(study.spec.get("data"), dict)
-        else study.spec["data"]["name"],
+        data=data["name"] if isinstance(data := study.spec.get("data", ""), dict) else data,
         answer=answer(study),
         method=method(study),
         table=table,
@@ -96,10 +94,8 @@ def _plots(study: Study, cells: list[list[Run]]) -> list[Charts]:
         case AuditSummary():
             panels: dict[str, dict[str, Line]] = {}
             for cell in cells:
-                attack = cell[0].labels["attack"]
-                panels.setdefault("no attack" if attack == "none" else attack, {})[cell[0].labels["rule"]] = _curve(
-                    cell
-                )
+                rule, attack = cell[0].labels["rule"], cell[0].labels["attack"]
+                panels.setdefault("no attack" if attack == "none" else attack, {})[rule] = _curve(cell)
             return [charts(panels, "round")]
         case SweepSummary() as sweep:
             plots = [plot for axis in sweep.axes if (plot := _along(sweep, axis))]

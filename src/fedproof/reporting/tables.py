@@ -43,9 +43,7 @@ def main_table(study: Study) -> Table:
         case Outcome() as outcome:
             pairs = zip(outcome.classes, outcome.class_accuracy, strict=True)
             return Table(
-                "Test accuracy by class (%)",
-                ["class", "accuracy"],
-                [[name, Figure(value)] for name, value in pairs],
+                "Test accuracy by class (%)", ["class", "accuracy"], [[name, Figure(value)] for name, value in pairs]
             )
         case AuditSummary() as audit:
             return _heat_map(audit)
@@ -70,10 +68,6 @@ def _heat_map(audit: AuditSummary) -> Table:
     for rule in standings | by_rule:  # the ranked ones first, in their order
         figures = {cell.attack: Figure.of(cell, {"rule": rule, "attack": cell.attack}) for cell in by_rule[rule]}
         rows.append(
-            [
-                rule,
-                figures[standings[rule].worst_attack] if rule in standings else Figure(None),
-                *figures.values(),
-            ]
+            [rule, figures[standings[rule].worst_attack] if rule in standings else Figure(None), *figures.values()]
         )
     return Table("Test accuracy (%) by rule and attack", ["rule", "worst", *figures], rows)

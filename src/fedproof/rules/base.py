@@ -37,7 +37,7 @@ class Decision:
         return cls(updates.weighted_sum(weights / weights.sum()), lambda: weights)
 
     @classmethod
-    def pick(cls, updates: Updates, positions: Array) -> Self:
+    def pick(cls, updates: Updates, positions: Array | np.intp) -> Self:
         """The mean of the chosen updates."""
         return cls.weighted(updates, np.bincount(np.atleast_1d(positions), minlength=updates.n))
 

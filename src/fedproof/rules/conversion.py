@@ -63,10 +63,7 @@ class Converted:
         (usual, count), *others = Counter(forms).most_common(2)
         if usual is None or (others and others[0][1] == count):
             raise InputError("the updates do not agree on a shape, or hold something other than numbers")
-        self._model, self.well_formed = (
-            entries[forms.index(usual)],
-            np.array([form == usual for form in forms]),
-        )
+        self._model, self.well_formed = (entries[forms.index(usual)], np.array([form == usual for form in forms]))
         first = self._flat(self._model)
         matrix = first.new_empty(len(entries), len(first))
         for row, entry, sound in zip(matrix, entries, self.well_formed, strict=True):

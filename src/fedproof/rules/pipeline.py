@@ -83,12 +83,15 @@ class Pipeline:
         traces = []
         for pre_aggregator in self.pre_aggregators:
             prepared = pre_aggregator.prepare(updates, server)
-            updates, traces = prepared.updates, [prepared.trace_back, *traces]
+            updates = prepared.updates
+            traces.append(prepared.trace_back)
         decision = self.rule.combine(updates, server)
         explain = decision.explain
         if explain is None:
             return decision
-        return Decision(decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces, explain()))
+        return Decision(
+            decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces[::-1], explain())
+        )
 
     def combine_buffers(self, buffers: Updates) -> Tensor:
         # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.

@@ -11,7 +11,6 @@ import numba
 import numpy as np
 import torch
 
-import fedproof
 from fedproof.core import own_code
 
 from .setup import Setup
@@ -42,7 +41,7 @@ def _with_sources(node: Any) -> Any:
 @cache
 def _software() -> list[str]:
     """fedproof counts by its source, since a checkout changes without a new version number."""
-    source = b"".join(path.read_bytes() for path in sorted(Path(fedproof.__file__).parent.rglob("*.py")))
+    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return [
         hashlib.sha256(source).hexdigest(),
         torch.__version__,

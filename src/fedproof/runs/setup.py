@@ -94,9 +94,8 @@ def _build(model: Model, dataset: Dataset, key: Key) -> nn.Module:
             ) from error
     if not isinstance(scores, Tensor) or scores.shape != (2, dataset.classes):
         found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
-        raise InputError(
-            f"for 2 examples of {dataset.classes} classes it should return scores of shape (2, {dataset.classes}), not {found}"
-        )
+        wanted = f"scores of shape (2, {dataset.classes})"
+        raise InputError(f"for 2 examples of {dataset.classes} classes it should return {wanted}, not {found}")
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise InputError("it has no trainable parameters")
     model.load_weights(module)

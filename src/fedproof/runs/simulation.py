@@ -26,11 +26,7 @@ class Finished:
 
 def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None) -> Finished:
     experiment, federation, engine = setup.experiment, setup.federation, setup.engine
-    model, test, ledger = (
-        engine.layout.read(setup.module),
-        setup.dataset.test.to(setup.device),
-        _Ledger(setup),
-    )
+    model, test, ledger = (engine.layout.read(setup.module), setup.dataset.test.to(setup.device), _Ledger(setup))
     with threads.claimed(), torch.no_grad(), _exact(setup.device):
         score = evaluate(engine, model, test)
         curve = [_point(0, score)]
@@ -80,7 +76,9 @@ class _Ledger:
         self._federation, self._rounds = setup.federation, 0
         self.width = setup.experiment.topology.updates_a_round(len(setup.federation.clients.holdings))
         types = {"ids": np.int32, "norms": np.float32, "passed": np.bool_, "influence": np.float32}
-        self._arrays = {name: np.empty((setup.experiment.rounds, self.width), kind) for name, kind in types.items()}
+        self._arrays: Evidence = {
+            name: np.empty((setup.experiment.rounds, self.width), kind) for name, kind in types.items()
+        }
         self.over_f = self.skipped = 0
         self.honest_all_failed = False
 
@@ -90,12 +88,7 @@ class _Ledger:
 
     def add(self, played: Round) -> None:
         updates, ruling = played.exchange.updates, played.ruling
-        row = {
-            "ids": updates.ids,
-            "norms": updates.norms,
-            "passed": ruling.passed,
-            "influence": ruling.influence,
-        }
+        row = {"ids": updates.ids, "norms": updates.norms, "passed": ruling.passed, "influence": ruling.influence}
         with np.errstate(over="ignore"):
             for name, values in row.items():
                 self._arrays[name][self._rounds] = values

@@ -50,17 +50,15 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
     with blamed_on("audit"):
         rules = _by_label([Pipeline(*stages) for stages in plan.rules], "rules")
         attacks = _by_label(list(plan.attacks), "attacks")
-    columns = {CLEAN: []} | {label: [attack.but(clients=plan.attackers)] for label, attack in attacks.items()}
+    columns: dict[str, list[Attack]] = {CLEAN: []}
+    columns |= {label: [attack.but(clients=plan.attackers)] for label, attack in attacks.items()}
     grid = [(rule, _with_f(rules[rule], f), attack) for rule, attack in product(rules, columns)]
     if not any(pipeline.label(without=("f",)) == "mean" for pipeline in rules.values()):
         grid.append((BASELINE, Pipeline(Mean(f=f)), CLEAN))
     if len(grid) * plan.seeds > MAX_RUNS:
         raise InputError(f"{len(grid) * plan.seeds:,} runs are more than the limit of {MAX_RUNS:,}", "audit")
     jobs = [
-        Job(
-            {"rule": rule, "attack": attack},
-            base.but(rule=pipeline, attacks=columns[attack], seed=base.seed + repeat),
-        )
+        Job({"rule": rule, "attack": attack}, base.but(rule=pipeline, attacks=columns[attack], seed=base.seed + repeat))
         for rule, pipeline, attack in grid
         for repeat in range(plan.seeds)
     ]
@@ -78,8 +76,7 @@ def _resolved(experiment: Experiment) -> Audit:
     for index, attack in enumerate(plan.attacks or ()):
         if "clients" in attack.model_fields_set:
             raise InputError(
-                "every attack in an audit has the same clients; set audit.attackers",
-                f"audit.attacks.{index}.clients",
+                "every attack in an audit has the same clients; set audit.attackers", f"audit.attacks.{index}.clients"
             )
     if plan.attacks == ():
         raise InputError("name at least one attack", "audit.attacks")

@@ -11,12 +11,7 @@ def average(runs: list[Run]) -> Average:
     if len(outcomes) < len(runs):
         reason = next(run.reason for run in runs if run.reason)
         return Average(
-            status="not applicable",
-            accuracy=None,
-            spread=None,
-            validation_accuracy=None,
-            seeds=0,
-            reason=reason,
+            status="not applicable", accuracy=None, spread=None, validation_accuracy=None, seeds=0, reason=reason
         )
     accuracies = [outcome.accuracy for outcome in outcomes]
     return Average(

@@ -28,7 +28,7 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
     base = {key: value for key, value in table.items() if key not in ("sweep", "audit")}
     with blamed_on("sweep"):
         axes = _axes(table.get("sweep"))
-    seeds = next((axis for axis in axes if axis[0].keys() == {"seed"}), [{}])
+    seeds: Axis = next((axis for axis in axes if axis[0].keys() == {"seed"}), [{}])
     axes = [axis for axis in axes if axis is not seeds]
     points = [{key: value for part in parts for key, value in part.items()} for parts in product(*axes)]
     jobs = [Job(storable(point), Experiment(**changed(base, point | seed))) for point in points for seed in seeds]

@@ -1,5 +1,6 @@
 """What a module does besides computing its output, found by running a copy of it."""
 
+import operator
 import random
 from dataclasses import dataclass
 
@@ -30,8 +31,8 @@ class Habits:
             before = _observe(trial, sample.device)
             trial.eval()(sample.clone())
             trial.train()(sample.clone())
-            changed = [old != new for old, new in zip(before, _observe(trial, sample.device), strict=True)]
-            return cls(_is_hooked(module), *changed, needs_two=_fails(trial, sample[:1].clone()))
+            remembers, in_torch, in_python = map(operator.ne, before, _observe(trial, sample.device))
+            return cls(_is_hooked(module), remembers, in_torch, in_python, _fails(trial, sample[:1].clone()))
 
     @property
     def draws(self) -> bool:

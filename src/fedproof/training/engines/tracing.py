@@ -17,18 +17,7 @@ from fedproof.core.keys import Key
 
 _SIZE_QUERIES = {"size", "shape", "__len__", "numel", "nelement"}
 _HARMLESS = {"dim", "ndim", "ndimension", "dtype", "device", "is_cuda", "is_floating_point", "is_contiguous"}
-RESHAPES = {
-    "view",
-    "reshape",
-    "flatten",
-    "unflatten",
-    "squeeze",
-    "unsqueeze",
-    "contiguous",
-    "float",
-    "to",
-    "clone",
-}
+RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "contiguous", "float", "to", "clone"}
 
 
 class Unproven(Exception):
