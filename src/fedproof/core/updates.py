@@ -65,7 +65,7 @@ class Updates:
         return part
 
     def scaled(self, factors: Array) -> "Updates":
-        return Updates.of(self._rows.scaled(factors), self.ids, self.sizes)
+        return _Scaled(self, factors)
 
     def joined_by(self, vector: Tensor, ids: Array, sizes: Array) -> "Updates":
         """These updates followed by further clients who all send `vector`. Only their rows cost anything."""
@@ -102,12 +102,48 @@ class Updates:
         return self.d // _SAMPLED_COLUMNS | 1
 
 
+class _Scaled(Updates):
+    """Norms and sums need no scaled copy, so it is made only for the rest."""
+
+    def __init__(self, base: Updates, factors: Array) -> None:
+        self._base, self._factors, self.ids, self.sizes = base, factors, base.ids, base.sizes
+
+    @cached_property
+    def _rows(self) -> Rows:  # type: ignore[override]
+        return rows_of(self._base._rows.scaled(self._factors))
+
+    @property
+    def d(self) -> int:
+        return self._base.d
+
+    @cached_property
+    def norms(self) -> Array:
+        return self._base.norms * np.abs(self._factors)
+
+    def scaled(self, factors: Array) -> Updates:
+        return _Scaled(self._base, self._factors * factors)
+
+    def dot(self, vector: Tensor) -> Array:
+        return self._base.dot(vector) * self._factors
+
+    def weighted_sum(self, weights: Array) -> Tensor:
+        return self._base.weighted_sum(weights * self._factors)
+
+
 class _Joined(Updates):
     _copies: Copies
 
     def __init__(self, base: Updates, copies: Copies, ids: Array, sizes: Array) -> None:
-        super().__init__(base._rows, np.concatenate([base.ids, ids]), np.concatenate([base.sizes, sizes]))
+        self.ids, self.sizes = np.concatenate([base.ids, ids]), np.concatenate([base.sizes, sizes])
         self._base, self._copies, self._newcomer = base, copies, Updates.of(copies.vector[None])
+
+    @cached_property
+    def _rows(self) -> Rows:  # type: ignore[override]
+        return self._base._rows
+
+    @property
+    def d(self) -> int:
+        return self._base.d
 
     @cached_property
     def matrix(self) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import Array, aligned, helper, kernel
-from .matmul import multiply, padded
+from .matmul import NONE, multiply, padded, transpose
 from .simd import (
     LANES,
     Pointer,
@@ -27,6 +27,7 @@ from .simd import (
     splat,
     store,
     store_first,
+    subtract,
     total,
     zeros,
 )
@@ -88,11 +89,11 @@ def geometry(
 
 def scratch(shape: Geometry) -> Scratch:
     cells, window = shape.corners.shape
-    listed = max(cells, shape.filters) + 1
+    listed, small = max(cells, shape.filters) + 1, has_small_patches(shape)
     return Scratch(
         canvas=aligned(shape.canvas),
-        packed=aligned(padded(shape.filters) * len(shape.spans) * LANES),
-        strip=aligned(STRIP * window, padded(shape.filters)),
+        packed=aligned(padded(shape.filters) * max(len(shape.spans) * LANES, small * (2 * len(shape.taps) + 1))),
+        strip=aligned(max(STRIP, small * cells) * window, padded(shape.filters)),
         offsets=np.empty(listed, np.int64),
         gains=aligned(listed),
     )
@@ -147,9 +148,7 @@ def forward(
     for model in range(len(starts) - 1):
         if model < len(weights):
             matrix = at(weights, model * weights.shape[1] + offset)
-            for j in range(filters):
-                for tap in range(depth):
-                    packed[tap * stride + j] = matrix[j * depth + tap]
+            transpose(matrix, filters, depth, depth, packed, stride)
         bias, taps = at(matrix, filters * depth), at(shape.taps, 0)
         for example in range(starts[model], starts[model + 1]):
             _paint(at(x, example * x.shape[1]), x.shape[1], shape.runs, canvas)
@@ -230,6 +229,48 @@ def weight_gradients(
         for j in range(filters):
             for tap in range(depth):
                 matrix[j * depth + tap] = packed[j * length + shape.slots[tap]]
+
+
+def has_small_patches(shape: Geometry) -> bool:
+    """Is it cheaper to multiply by every zero than to list what is not zero? Both are in cycles for a cell."""
+    return -(-len(shape.taps) // 8) * 4 * shape.corners.shape[1] * padded(shape.filters) // LANES < 4 * shape.filters
+
+
+@kernel
+def weight_gradients_of_small_patches(
+    x: Array, starts: Array, slopes: Array, winners: Array, offset: int, biases: int,
+    shape: Geometry, work: Scratch, out: Array,
+) -> None:  # fmt: skip
+    """The same as `weight_gradients`, by undoing the pooling and taking one product for each example."""
+    (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
+    canvas, unpooled, stride = at(work.canvas, 0), at(work.strip, 0), work.strip.shape[1]
+    taps, corners, zero = at(shape.taps, 0), at(shape.corners, 0), zeros(slopes, LANES)
+    product, sums, bias_sums = at(work.packed, 0), at(work.packed, depth * stride), at(work.packed, 2 * depth * stride)
+    _clear(canvas, shape.canvas)
+    for model in range(len(starts) - 1):
+        _clear(sums, (depth + 1) * stride)
+        for example in range(starts[model], starts[model + 1]):
+            _paint(at(x, example * x.shape[1]), x.shape[1], shape.runs, canvas)
+            for j in range(0, filters, LANES):
+                gains = zero
+                for cell in range(cells):
+                    place = (example * cells + cell) * filters + j
+                    winner = load_first(at(winners, place), filters - j, zero)
+                    gain = if_greater(zero, winner, zero, load_first(at(slopes, place), filters - j, zero))
+                    gains = add(gains, gain)
+                    for row in range(window):
+                        gap = subtract(winner, splat(row, zero))
+                        won = if_greater(fma(gap, gap, zero), zero, zero, gain)
+                        store(at(unpooled, (cell * window + row) * stride + j), won)
+                _add_at(at(bias_sums, j), gains)
+            multiply(
+                canvas, taps, depth, corners, cells * window, unpooled, stride, stride, sums, NONE, product, stride
+            )
+            for i in range(0, depth * stride, LANES):
+                _add_at(at(sums, i), load(at(product, i), zero))
+        matrix = at(out, model * out.shape[1] + offset)
+        transpose(sums, depth, filters, stride, matrix, depth)
+        _copy(bias_sums, at(matrix, filters * depth), biases)
 
 
 @helper

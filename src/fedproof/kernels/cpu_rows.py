@@ -23,7 +23,7 @@ class CpuRows(Rows):
     def __init__(self, storage: Tensor, index: Array) -> None:
         super().__init__(storage.contiguous(), index)
         self._values = self.storage.numpy()
-        self._width = storage.shape[1]
+        self._width, self._merges = storage.shape[1], 0
 
     def squared_distances_to(self, point: Tensor | None) -> Array:
         return self._per_row(sums.squared_distances_to, self._vector(point))
@@ -78,23 +78,25 @@ class CpuRows(Rows):
         self, reader: Callable[..., None], arguments: tuple[int, ...], copies: Copies | None, window: tuple[int, ...]
     ) -> Tensor:
         n, out = len(self.index), self._empty(self._width)
-        if copies:  # a search asks again and again, so the sorted columns are kept
-            kept, extra = self._sorted_blocks, self._vector(copies.vector)
+        extra, count = self._vector(copies.vector if copies else None), copies.count if copies else 0
+        self._merges += bool(copies)
+        if copies and self._merges > 1:  # a search asks again and again, so the sorted columns are kept
+            kept = self._sorted_blocks
 
             def merge(part: slice) -> None:
-                reader(kept[part.start // LANES :], extra[part], copies.count, *arguments, out[part])
+                reader(kept[part.start // LANES :], extra[part], count, *arguments, out[part])
 
             spread(merge, self._column_parts())
             return torch.from_numpy(out)
 
-        pairs, nothing, step = (ranks.network(n, *window), self._vector(None), max(1, _SORTED // (n * LANES)) * LANES)
+        pairs, step = ranks.network(n, *(() if copies else window)), max(1, _SORTED // (n * LANES)) * LANES
 
         def sort_and_read(part: slice) -> None:
             blocks = self._empty(step // LANES, n, LANES)
             for start in range(part.start, part.stop, step):
                 stop = min(start + step, part.stop)
                 ranks.sort_blocks(self._values, self.index, start, stop, pairs, blocks)
-                reader(blocks, nothing, 0, *arguments, out[start:stop])
+                reader(blocks, extra[start:stop], count, *arguments, out[start:stop])
 
         spread(sort_and_read, self._column_parts(effort=4))
         return torch.from_numpy(out)

@@ -4,16 +4,9 @@ Model m owns rows starts[m]:starts[m + 1] of the batch. Its parameters lie in ro
 PyTorch's order from `offset` on: the matrix, then `biases` biases. One row of weights serves all models.
 """
 
-from typing import cast
-
-import numpy as np
-
 from .jit import Array, kernel
-from .matmul import multiply, transpose
+from .matmul import NONE, ONE, multiply, transpose
 from .simd import at
-
-# Numba would compile `multiply` again for each plain integer literal.
-ONE, NONE = cast(int, np.int64(1)), cast(int, np.int64(0))
 
 
 @kernel
@@ -25,7 +18,7 @@ def forward(
     for model in range(len(starts) - 1):
         if model < len(weights):
             matrix = at(weights, model * weights.shape[1] + offset)
-            transpose(matrix, outputs, inputs, at(packed, 0), stride)
+            transpose(matrix, outputs, inputs, inputs, at(packed, 0), stride)
         first, count = starts[model], starts[model + 1] - starts[model]
         y, bias = at(out, first * outputs), at(matrix, inputs * outputs)
         rows = at(x, first * inputs)

@@ -1,7 +1,8 @@
 """The one matrix product behind dense and convolution layers, and transposition."""
 
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
@@ -9,6 +10,9 @@ from .jit import Array, helper, kernel
 from .simd import LANES, TILE, WIDE, Pointer, Vector, at, fma, load_first, splat, store_first, transpose_tile, zeros
 
 Axis = Any  # where the i-th row or column lies: a stride, or a pointer to a table of offsets
+
+# Numba would compile `multiply` again for each plain integer literal.
+ONE, NONE = cast(int, np.int64(1)), cast(int, np.int64(0))
 
 
 @intrinsic
@@ -76,25 +80,26 @@ def multiply(
 
 
 @helper
-def transpose(source: Pointer, height: int, width: int, target: Pointer, target_stride: int) -> None:
+def transpose(source: Pointer, height: int, width: int, stride: int, target: Pointer, target_stride: int) -> None:
     """target[j, i] = source[i, j]"""
     if height < TILE or width < TILE:
         for i in range(height):
             for j in range(width):
-                target[j * target_stride + i] = source[i * width + j]
+                target[j * target_stride + i] = source[i * stride + j]
         return
     for left in range(0, width, TILE):
         for top in range(0, height, TILE):
             i, j = min(top, height - TILE), min(left, width - TILE)  # the last tiles overlap
-            transpose_tile(at(source, i * width + j), width, at(target, j * target_stride + i), target_stride)
+            transpose_tile(at(source, i * stride + j), stride, at(target, j * target_stride + i), target_stride)
 
 
 @kernel
 def transpose_each(matrices: Array, height: int, out: Array) -> None:
     """Transpose the matrix of `height` rows that each row of `matrices` holds."""
     count, size = matrices.shape
+    width = size // height
     for index in range(count):
-        transpose(at(matrices, index * size), height, size // height, at(out, index * size), height)
+        transpose(at(matrices, index * size), height, width, width, at(out, index * size), height)
 
 
 def padded(width: int) -> int:

@@ -116,9 +116,15 @@ def load_first(_: Any, pointer: Any, count: Any, like: Any) -> Any:
     def emit(builder: Any, address: Any, count: Any, model: Any) -> Any:
         stored = _stored_type(pointer, like.lanes)
         address = builder.bitcast(address, stored.as_pointer())
-        mask = _first_lanes(builder, count, like.lanes)
-        value = _call(builder, "llvm.masked.load.%s.p0", stored, stored, address, _I32(4), mask, stored(None))
-        return _widened(builder, value, model)
+        value = cgutils.alloca_once(builder, stored)
+        # Processors do not fetch ahead of a masked load, so only a tail uses one.
+        with builder.if_else(builder.icmp_signed(">=", count, _I64(like.lanes)), likely=True) as (whole, tail):
+            with whole:
+                builder.store(builder.load(address, align=4), value)
+            with tail:
+                mask, name = _first_lanes(builder, count, like.lanes), "llvm.masked.load.%s.p0"
+                builder.store(_call(builder, name, stored, stored, address, _I32(4), mask, stored(None)), value)
+        return _widened(builder, builder.load(value), model)
 
     return _emits(like(pointer, types.int64, like), emit)
 

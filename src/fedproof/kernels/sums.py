@@ -1,7 +1,7 @@
 """Single passes over chosen rows of a matrix. Sums are kept in float64, so 1e38 cannot overflow them."""
 
 from .jit import Array, kernel
-from .simd import LANES, at, fma, load, load_first, splat, store, subtract, total, zeros
+from .simd import LANES, at, fma, load, load_first, prefetch, splat, store, subtract, total, zeros
 
 STRETCH = 1024  # columns whose running sums stay in the fastest cache
 
@@ -36,18 +36,12 @@ def weighted_sum(matrix: Array, rows: Array, weights: Array, start: int, stop: i
     for left in range(start, stop, STRETCH):
         count = min(STRETCH, stop - left)
         sums[:] = 0
-        for i in range(0, len(rows), 4):  # four streams at a time keep the memory bus busy
-            a, b = at(matrix, rows[i] * width + left), at(matrix, rows[min(i + 1, last)] * width + left)
-            c = at(matrix, rows[min(i + 2, last)] * width + left)
-            d = at(matrix, rows[min(i + 3, last)] * width + left)
-            wa, wb = splat(weights[i], zero), splat(weights[i + 1] if i + 1 <= last else 0, zero)
-            wc = splat(weights[i + 2] if i + 2 <= last else 0, zero)
-            wd = splat(weights[i + 3] if i + 3 <= last else 0, zero)
+        for i in range(len(rows)):
+            row, later = at(matrix, rows[i] * width + left), at(matrix, rows[min(i + 2, last)] * width + left)
+            weight = splat(weights[i], zero)
             for j in range(0, count, LANES):
-                value = fma(wa, load_first(at(a, j), count - j, zero), load(at(sums, j), zero))
-                value = fma(wb, load_first(at(b, j), count - j, zero), value)
-                value = fma(wc, load_first(at(c, j), count - j, zero), value)
-                store(at(sums, j), fma(wd, load_first(at(d, j), count - j, zero), value))
+                prefetch(at(later, j))
+                store(at(sums, j), fma(weight, load_first(at(row, j), count - j, zero), load(at(sums, j), zero)))
         target = at(out, left)
         for j in range(count):
             target[j] = at(sums, 0)[j]

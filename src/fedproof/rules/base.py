@@ -64,6 +64,7 @@ class Stage(Component):
     kind: ClassVar[str] = "rule"
     needs_trusted_data: ClassVar[bool] = False
     compares_pairs: ClassVar[bool] = False  # so its memory grows with n squared
+    shows_every_row: ClassVar[bool] = False  # so a finite result proves that every update is finite
     condition: ClassVar[str] = ""  # `limit` in words
 
     f: Annotated[int, Field(ge=0)] | None = None

@@ -14,6 +14,7 @@ class Mean(Rule):
     """Average the updates (FedAvg; McMahan et al., 2017). One attacker can set the result."""
 
     name: ClassVar[str] = "mean"
+    shows_every_row: ClassVar[bool] = True
 
     weights: Literal["size", "equal"] = "size"
     """Weight each client by its number of examples, or all alike."""

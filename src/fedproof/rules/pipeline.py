@@ -99,7 +99,13 @@ class Pipeline:
 
     def __call__(self, updates: Any, *, sizes: Any = None, reference: Any = None) -> Any:
         given = Converted(updates, sizes)
-        screened = screen(given.updates, self.choose_f(given.updates.n), given.well_formed)
+        f = self.choose_f(given.updates.n)
+        if self.stages[0].shows_every_row and given.well_formed.all():
+            with np.errstate(invalid="ignore"):
+                aggregate = self.rule.combine(given.updates, ServerView(f)).aggregate
+            if np.isfinite(Updates.of(aggregate[None]).norms).all():  # which spares screening its pass over memory
+                return given.like_one(aggregate)
+        screened = screen(given.updates, f, given.well_formed)
         return given.like_one(self.decide(screened, given.vector(reference)).aggregate)
 
 

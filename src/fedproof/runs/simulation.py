@@ -75,10 +75,9 @@ class _Ledger:
     def __init__(self, setup: Setup) -> None:
         self._federation, self._rounds = setup.federation, 0
         self.width = setup.experiment.topology.updates_a_round(len(setup.federation.clients.holdings))
+        shape = setup.experiment.rounds, self.width
         types = {"ids": np.int32, "norms": np.float32, "passed": np.bool_, "influence": np.float32}
-        self._arrays: Evidence = {
-            name: np.empty((setup.experiment.rounds, self.width), kind) for name, kind in types.items()
-        }
+        self._arrays: Evidence = {name: np.empty(shape, kind) for name, kind in types.items()}
         self.over_f = self.skipped = 0
         self.honest_all_failed = False
 

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from fedproof.core.keys import Key
 from fedproof.models.base import copy_of
 
+from .tracing import Reads
+
 _STOCK_ATTRIBUTES = set(vars(nn.Module()))
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
@@ -23,6 +25,7 @@ class Habits:
     draws_in_torch: bool
     draws_in_python: bool
     needs_two: bool  # it can't train on a single example, as BatchNorm on features can't
+    takes_channels_last: bool  # which is faster, but breaks a module that calls `view` on images
 
     @classmethod
     def of(cls, module: nn.Module, sample: Tensor) -> "Habits":
@@ -32,7 +35,9 @@ class Habits:
             trial.eval()(sample.clone())
             trial.train()(sample.clone())
             remembers, in_torch, in_python = map(operator.ne, before, _observe(trial, sample.device))
-            return cls(_is_hooked(module), remembers, in_torch, in_python, _fails(trial, sample[:1].clone()))
+            needs_two, hooked = _fails(trial, sample[:1].clone(), ValueError), _is_hooked(module)
+            reordered = not (hooked or remembers) and _survives_reordering(trial, sample)
+            return cls(hooked, remembers, in_torch, in_python, needs_two, reordered)
 
     @property
     def draws(self) -> bool:
@@ -63,9 +68,23 @@ def _is_hooked(module: nn.Module) -> bool:
     return everywhere or on_parts or any(parameter._backward_hooks for parameter in module.parameters())
 
 
-def _fails(module: nn.Module, x: Tensor) -> bool:
+def to_channels_last(module: nn.Module) -> None:
+    for part in module.modules():
+        if isinstance(part, nn.Conv2d):
+            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _survives_reordering(module: nn.Module, sample: Tensor) -> bool:
+    """Only where the pass is the same for all inputs does one trial speak for them all."""
+    to_channels_last(module)
+    with Reads() as reads:
+        failed = any(_fails(module.train(mode), sample.clone(), RuntimeError) for mode in (True, False))
+    return not (failed or reads.values)
+
+
+def _fails(module: nn.Module, x: Tensor, error: type[Exception]) -> bool:
     try:
         module(x)
-    except ValueError:
+    except error:
         return True
     return False

@@ -115,7 +115,9 @@ class Convolution(Weighted):
     def backward(self, slopes: Array, saved: Any, run: Pass, out: Array | None, onward: bool) -> Array:
         (x, winners, work), starts = saved, run.batch.starts
         if out is not None:
-            convolution.weight_gradients(x, starts, slopes, winners, self.offset, self.biases, self.geometry, work, out)
+            small = convolution.has_small_patches(self.geometry)
+            gradients = convolution.weight_gradients_of_small_patches if small else convolution.weight_gradients
+            gradients(x, starts, slopes, winners, self.offset, self.biases, self.geometry, work, out)
         if not onward:
             return slopes
         earlier = aligned(*x.shape)

@@ -14,7 +14,7 @@ from fedproof.models.base import copy_of
 
 from ..layout import Layout, Weights
 from .base import Batch, Engine, Piece, Slopes
-from .habits import Habits
+from .habits import Habits, to_channels_last
 
 
 class Replica:
@@ -22,6 +22,8 @@ class Replica:
 
     def __init__(self, module: nn.Module, layout: Layout, habits: Habits) -> None:
         self.module, self._habits, self._mode = copy_of(module), habits, (True, True)
+        if habits.takes_channels_last and has_kernels(next(module.parameters()).device):
+            to_channels_last(self.module)
         self.parameters = layout.parameters.tensors_of(self.module)
         self.module.train()
 

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from fedproof.core.keys import Key
 
 _SIZE_QUERIES = {"size", "shape", "__len__", "numel", "nelement"}
+_VALUE_QUERIES = {"__bool__", "__float__", "__index__", "__int__", "item", "numpy", "tolist", "allclose", "equal"}
 _HARMLESS = {"dim", "ndim", "ndimension", "dtype", "device", "is_cuda", "is_floating_point", "is_contiguous"}
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "contiguous", "float", "to", "clone"}
 
@@ -40,6 +41,16 @@ class Call:
     arguments: tuple[Any, ...]
     options: dict[str, Any]
     shape: tuple[int, ...]  # of one example's result
+
+
+class Reads(TorchFunctionMode):
+    """Notices whether Python reads any value of a tensor, as it must to branch on it."""
+
+    values = False
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.values |= function.__name__ in _VALUE_QUERIES
+        return function(*args, **(kwargs or {}))
 
 
 class _Recorder(TorchFunctionMode):

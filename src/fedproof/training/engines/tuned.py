@@ -1,5 +1,6 @@
 """The tuned path: a chain of layers on compiled kernels."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,8 +14,9 @@ from ..layout import Layout, Weights
 from .base import Batch, Engine, Slopes
 from .layers import Layer, Pass, Weighted
 
-# Multiplications in one forward pass: enough to make Python's share small, few enough to stay in the cache.
-_GROUP_COST, _SLICE_COST = 14_000_000, 40_000_000
+# Multiplications in one forward pass: enough to make Python's share small.
+_GROUP_COST, _SLICE_COST = 150_000_000, 40_000_000
+_GROUP_VALUES = 600_000  # inputs and activations of a group: few enough to stay in the cache
 
 
 class Tuned(Engine):
@@ -25,6 +27,7 @@ class Tuned(Engine):
         self.training, self.evaluating = training, evaluating
         self._first_weighted = next(i for i, layer in enumerate(training) if isinstance(layer, Weighted))
         self._cost = sum(layer.cost for layer in training)
+        self._values = sum(math.prod(layer.source) for layer in training if isinstance(layer, Weighted))
 
     def gradients(self, models: Weights, batch: Batch, slopes: Slopes, out: Tensor) -> None:
         run = Pass(batch, models.parameters.numpy(), keeps_graph=True)
@@ -46,7 +49,8 @@ class Tuned(Engine):
         return torch.from_numpy(flow).view(x.shape)
 
     def groups(self, models: int, batch: int) -> list[slice]:
-        return cut(models, -(-models * self._cost * max(batch, 16) // _GROUP_COST))
+        at_once = min(_GROUP_COST // self._cost, _GROUP_VALUES // self._values) // max(batch, 16)
+        return cut(models, -(-models // max(at_once, 1)))
 
     def slices(self, examples: int) -> list[slice]:
         # Each slice repacks the weights, which only enough examples can pay for.

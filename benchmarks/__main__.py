@@ -1,0 +1,30 @@
+"""`python -m benchmarks [SECTION ...]` prints each ratio beside its target."""
+
+import argparse
+
+import torch
+
+from . import damage, limits, modules, rounds, rules, scale
+
+SECTIONS = {
+    "rounds": rounds.fedsgd,
+    "local": rounds.local_training,
+    "rules": rules.alone,
+    "damage": damage.searched_alie,
+    "evaluation": modules.evaluation,
+    "modules": modules.own_modules,
+    "startup": scale.startup,
+    "clients": scale.many_clients,
+    "memory": scale.memory,
+    "limits": limits.machine,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default: all")
+chosen = parser.parse_args().sections or SECTIONS
+if unknown := set(chosen) - set(SECTIONS):
+    parser.error(f"no section is called {min(unknown)!r}")
+print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
+for name in chosen:
+    print(f"\n## {name}: {SECTIONS[name].__doc__}\n")
+    SECTIONS[name]()

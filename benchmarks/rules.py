@@ -1,0 +1,45 @@
+"""Stand-alone rules."""
+
+import numpy as np
+import torch
+
+import fedproof as fp
+
+from .measure import calls, header, in_turn, overall, row, times
+from .peers import byzfl
+
+SIZES = [(10, 1_000_000), (100, 140_000), (1000, 14_000)]
+RULES = {
+    "mean": lambda f: (fp.rules.Mean(), byzfl.Average()),
+    "median": lambda f: (fp.rules.Median(f=f), byzfl.Median()),
+    "trimmed-mean": lambda f: (fp.rules.TrimmedMean(f=f), byzfl.TrMean(f)),
+    "meamed": lambda f: (fp.rules.Meamed(f=f), byzfl.Meamed(f)),
+    "krum": lambda f: (fp.rules.Krum(f=f), byzfl.Krum(f)),
+    "multi-krum": lambda f: (fp.rules.MultiKrum(f=f), byzfl.MultiKrum(f)),
+    "clip": lambda f: (fp.rules.Clip(norm=2.0), byzfl.Clipping(2.0)),
+}
+
+
+def alone() -> None:
+    """milliseconds a call, f = n / 5, against the faster of ByzFL's torch and NumPy paths"""
+    header("Rule", "n x d", "fedproof", "ByzFL torch", "ByzFL NumPy", "Speed-up")
+    ratios = []
+    for name, make in RULES.items():
+        for n, d in SIZES:
+            source = np.random.default_rng(0).standard_normal((n, d), np.float32)
+            updates, (ours, theirs) = source.copy(), make(n // 5)
+
+            def fresh(updates=updates, source=source):  # ByzFL clips in place, so a repeat would have less to do
+                np.copyto(updates, source)
+                return (updates,)
+
+            measured = in_turn(
+                {
+                    "ours": calls(lambda x, rule=ours: rule(torch.from_numpy(x)), fresh),
+                    "torch": calls(lambda x, rule=theirs: rule(torch.from_numpy(x)), fresh),
+                    "numpy": calls(theirs, fresh),
+                }
+            )
+            ratios.append(min(measured["torch"], measured["numpy"]) / measured["ours"])
+            row(name, f"{n:,} x {d:,}", *measured.values(), times(ratios[-1]))
+    overall(ratios, 5, 2)
