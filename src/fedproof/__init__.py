@@ -1,5 +1,6 @@
 """fedproof shows whether federated learning survives dishonest participants."""
 
+import random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         module, attribute = _HOMES[name].split(":")
-        return getattr(import_module(f".{module}", __name__), attribute)
+        state = random.getstate()  # importing rich draws a number, after the caller may have set a seed
+        found = getattr(import_module(f".{module}", __name__), attribute)
+        random.setstate(state)
+        return found
     if name in __all__:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'fedproof' has no attribute {name!r}")

@@ -43,11 +43,12 @@ class Rows:
         return torch.stack([gap.square().sum(dim=1) for gap in gaps]).sum(dim=0).cpu().numpy()
 
     def squared_distances(self) -> Array:
-        blocks = (block.double() for _, block in self._blocks())
-        total = self.storage.new_zeros(len(self.index), len(self.index), dtype=torch.float64)
-        for block in blocks:
-            total += torch.cdist(block, block, compute_mode="donot_use_mm_for_euclid_dist").square()
-        return total.cpu().numpy()
+        gram = self.storage.new_zeros(len(self.index), len(self.index), dtype=torch.float64)
+        for _, block in self._blocks():
+            centred = block.double().sub_(block.median(dim=0).values)  # a shared offset would cancel every digit
+            gram.addmm_(centred, centred.T)
+        halves = gram.diagonal() - gram
+        return (halves + halves.T).clamp_(min=0).cpu().numpy()
 
     def dot(self, vector: Tensor) -> Array:
         parts = [block.double() @ vector[part].double() for part, block in self._blocks()]

@@ -48,6 +48,8 @@ def _tuned(module: nn.Module, sample: Tensor, batch_sizes: Iterable[int]) -> Eng
 
 
 def _vectorized(module: nn.Module, habits: Habits, sample: Tensor, classes: int) -> Engine:
+    if len(dict(module.named_parameters(remove_duplicate=False))) > len(dict(module.named_parameters())):
+        raise Unproven("it has tied weights")
     engine = Vectorized(module, habits, classes, "clients are batched on the device")
     model = engine.layout.read(module)
     models = Weights(model.parameters.repeat(2, 1), model.buffers.repeat(2, 1))

@@ -36,7 +36,7 @@ class Vectorized(Loop):
                 names = self.layout.parameters.names + self.layout.buffers.names
                 state = dict(zip(names, self.layout.parameters.views(own) + statistics, strict=True))
                 replica.set_mode(training=True, examples=size)
-                with batch.key(alike[0]).seeding_globals(device):
+                with batch.key(int(alike[0])).seeding_globals(device):
                     scores[rows] = torch.func.vmap(forward, randomness="different")(state, batch.x[rows])
                 self.layout.buffers.pack([state[name] for name in self.layout.buffers.names], buffers)
                 models.buffers[chosen] = buffers

@@ -1,0 +1,72 @@
+"""The report, in a real browser."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import fedproof as fp
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    page, trouble = browser.new_page(), []
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+
+    def open_report(result):
+        result.to_html(tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield open_report
+    page.close()
+    assert not trouble
+
+
+def test_an_audit_answers_first_and_a_cell_opens_its_details(small, visit):
+    plan = {"rules": ["mean", "median", "krum", "bulyan"], "attacks": ["noise", "fang-krum"], "attackers": 4}
+    result = fp.audit(small | {"audit": plan})
+    page = visit(result)
+    assert result.recommended in page.inner_text("h1")
+    assert f"{result.baseline:.1%}" in page.inner_text("#answer")
+    assert page.locator(".heat tbody tr").last.inner_text().split() == ["bulyan", *["n/a"] * 4]
+    assert page.locator("#curves img").count() == 3
+
+    cell = next(cell for cell in result.cells if (cell.rule, cell.attack) == ("krum", "fang-krum"))
+    link = page.locator(".heat tr", has_text="krum").locator("a").last
+    assert link.inner_text().startswith(f"{100 * cell.accuracy:.1f}")
+    link.click()
+    detail = page.locator("article:visible")
+    assert "rule = krum, attack = fang-krum" in detail.locator("h2").inner_text()
+    counts = [int(text or 0) for text in detail.locator(".confusion td").all_inner_texts()[1:]]
+    assert np.reshape(counts, (10, 10)).trace() / sum(counts) == pytest.approx(cell.accuracy)
+    assert detail.locator(".strip img").count() == 2
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_spec_on_the_page_repeats_the_run(small, visit, tmp_path):
+    result = fp.run(small | {"rule": "krum", "attacks": "noise"})
+    (tmp_path / "copied.toml").write_text(visit(result).inner_text("#spec pre"))
+    assert fp.run(tmp_path / "copied.toml").loss == result.loss
+
+
+def test_a_sweep_is_plotted_along_each_key(small, visit):
+    page = visit(fp.sweep(small | {"sweep": {"rule": ["mean", "krum"], "training.lr": [0.01, 1]}}))
+    assert (page.locator(".heat tbody tr").count(), page.locator("#curves img").count()) == (4, 3)
+
+
+def test_users_names_stay_text(visit, tmp_path):
+    names = ["<script>console.log(1)</script>", "=1+1"]
+
+    def rule(updates):
+        return updates.mean(0)
+
+    rule.__name__ = names[1]
+    result = fp.run({"data": (np.eye(60), np.array(names * 30)), "rounds": 1, "rule": rule})
+    assert visit(result).locator(".bars th").all_inner_texts() == names
+    result.to_csv(tmp_path / "metrics.csv")
+    assert next(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))["rule"] == "'=1+1"
