@@ -1,5 +1,6 @@
 """How kernels are compiled and where the machine code is kept."""
 
+import ctypes
 import hashlib
 import math
 from collections.abc import Callable
@@ -39,6 +40,5 @@ def helper(function: Function) -> Function:
 
 def aligned(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     """An uninitialised array that starts on a cache line: a load across two lines costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    raw = np.empty(math.prod(shape) + CACHE_LINE, dtype)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE)

@@ -50,7 +50,7 @@ class Trainer:
         count = len(task.ids)
         if self._out is None or len(self._out.parameters) != count:
             self._out = Weights(_rows_like(task.model.parameters, count), _rows_like(task.model.buffers, count))
-        groups = self.engine.groups(count, self._batch)
+        groups = self.engine.groups(count, self._batch, int(task.steps.max()))
         if task.steps.max() == 1:
             self.engine.each(partial(self._take_one_step, task, self._out), groups)
         else:  # dealt out longest first, so that groups finish together and a group's active clients come first
@@ -122,6 +122,8 @@ def _module_key(key: Key, ids: Array, step: int, position: int) -> Key:
 
 def _mean_loss(batch: Batch, labels: Tensor, factor: float) -> Callable[[Tensor], Tensor]:
     """The slopes of `factor` times each client's mean loss."""
+    if batch.models == 1:
+        return partial(cross_entropy_slopes, labels=labels, scale=factor / len(labels))
     sizes = batch.starts[1:] - batch.starts[:-1]
     scale = torch.from_numpy((factor / sizes).astype(np.float32).repeat(sizes)[:, None]).to(labels.device)
     return partial(cross_entropy_slopes, labels=labels, scale=scale)

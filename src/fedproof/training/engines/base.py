@@ -57,7 +57,7 @@ class Engine(ABC):
         """The gradient with respect to the inputs of one model, in evaluation mode."""
 
     @abstractmethod
-    def groups(self, models: int, batch: int) -> list[slice]:
+    def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         """Which models to pass to `gradients` together."""
 
     @abstractmethod

@@ -65,7 +65,7 @@ class Loop(Engine):
             x = x.detach().requires_grad_()
             return pull_back(self._forward(replica, Batch.of_one(x.clone()), training=False), slopes, [x])[0]
 
-    def groups(self, models: int, batch: int) -> list[slice]:
+    def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         return [slice(model, model + 1) for model in range(models)]
 
     def slices(self, examples: int) -> list[slice]:

@@ -48,8 +48,10 @@ class Tuned(Engine):
             flow = layer.backward(flow, saved.pop(), run, None, onward=True)
         return torch.from_numpy(flow).view(x.shape)
 
-    def groups(self, models: int, batch: int) -> list[slice]:
+    def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         at_once = min(_GROUP_COST // self._cost, _GROUP_VALUES // self._values) // max(batch, 16)
+        if steps > 1:  # each model then has weights and a gradient of its own to keep in the cache
+            at_once = min(at_once, _GROUP_VALUES // (2 * self.layout.parameters.size))
         return cut(models, -(-models // max(at_once, 1)))
 
     def slices(self, examples: int) -> list[slice]:

@@ -42,6 +42,6 @@ class Vectorized(Loop):
                 models.buffers[chosen] = buffers
             out.copy_(pull_back(scores, slopes, [parameters])[0])
 
-    def groups(self, models: int, batch: int) -> list[slice]:
+    def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         at_once = max(1, min(_EXAMPLES // batch, _WEIGHTS // self.layout.parameters.size))
         return cut(models, -(-models // at_once))
