@@ -8,7 +8,7 @@ import torch
 import fedproof as fp
 from fedproof.attacks.base import AttackerView, Coalition, Insight
 from fedproof.core.keys import Key
-from fedproof.rules.pipeline import screen
+from fedproof.rules import ServerView
 from fedproof.runs.setup import set_up
 
 from .measure import header, row
@@ -24,7 +24,7 @@ def searched_alie() -> None:
     for name in ["median", "trimmed-mean", "meamed", "krum", "multi-krum", "bulyan", ["clip", "mean"]]:
         rule = fp.rules.Pipeline(*name) if isinstance(name, list) else fp.rules.Pipeline(name)
         ratios = [_damage(rule, honest, _ours) / _damage(rule, honest, _theirs) for honest in rounds]
-        row(rule.label(), f"{min(ratios):.3f}", f"{np.mean(ratios):.3f}")
+        row(rule.caption(), f"{min(ratios):.3f}", f"{np.mean(ratios):.3f}")
 
 
 def _honest_rounds() -> list[torch.Tensor]:
@@ -40,7 +40,7 @@ def _damage(rule: fp.rules.Pipeline, honest: torch.Tensor, attack) -> float:
 
 def _ours(rule: fp.rules.Pipeline, honest: torch.Tensor) -> torch.Tensor:
     benign, f = fp.rules.Updates.of(honest), rule.choose_f(N)
-    insight = Insight(benign, benign, lambda updates: rule.decide(screen(updates, f)).aggregate, f)
+    insight = Insight(benign, benign, lambda updates: rule.decide(updates, ServerView(f)).aggregate, f)
     return fp.attacks.ALIE(z="search").craft(
         AttackerView(benign.take(np.arange(F)), Coalition(F, N, 10), Key(0), insight)
     )

@@ -7,14 +7,15 @@ import fedproof as fp
 from fedproof.attacks import ALIE, Attack, AttackerView, FangKrum, FangTrim, Gaussian, UpdateAttack
 from fedproof.attacks.base import Coalition, Insight
 from fedproof.core.keys import Key
-from fedproof.rules import Pipeline, Updates
-from fedproof.rules.pipeline import screen
+from fedproof.rules import Pipeline, ServerView, Updates
 
 # For each attack: settings, and a rule that it must hurt, or None if it should do no harm.
 VICTIMS = {
     "alie": ({"z": "search"}, "mean"),
     "fang-krum": ({}, "krum"),
     "fang-trim": ({}, "median"),
+    "fgsm": ({"epsilon": 1}, "median"),
+    "label-swap": ({"classes": [1, 7], "clients": 9}, "mean"),
     "gaussian": ({}, None),
     "label-flip": ({}, "mean"),
     "noise": ({"std": 10}, "mean"),
@@ -47,7 +48,9 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
     """What the attackers send and the updates of all n clients, of whom the first f attack."""
     x = torch.randn(n, d, generator=torch.Generator().manual_seed(n)) + torch.linspace(-2, 2, d)
     everyone, pipeline = Updates.of(x), Pipeline(rule)
-    insight = Insight(everyone, everyone.take(np.arange(f, n)), lambda u: pipeline.decide(screen(u, f)).aggregate, f)
+    insight = Insight(
+        everyone, everyone.take(np.arange(f, n)), lambda u: pipeline.decide(u, ServerView(f)).aggregate, f
+    )
     view = AttackerView(
         everyone.take(np.arange(f)), Coalition(f, n, 10), Key(0), insight if attack.sees_everything else None
     )

@@ -51,7 +51,7 @@ def test_own_code_beside_the_spec_may_print(cli):
         (["attacks=alie", "partition.clients=10"], "z = 0"),
         (["training.lr=-1"], "training.lr: should be greater than 0"),
         (["training.lr=nan"], "training.lr: should be"),
-        (["training.epochs=2"], "`steps` or `epochs`"),
+        (["training={steps=1, epochs=2}"], "`steps` or `epochs`"),
         (["training.momentum=0.9", "training.state=reset"], "training.momentum: would have no effect"),
         (["training.momentum=0.9", "training.optimizer=adam"], "no effect with Adam"),
         (["data=breast-cancer", "model=cnn"], "cnn needs images"),

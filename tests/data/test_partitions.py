@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fedproof as fp
 from fedproof.core.keys import Key
 from fedproof.data import IID, Dirichlet, Holdout, LabelGroups, Shards
+from fedproof.data.dataset import Classes, Dataset, Examples
 
 PARTITIONS = st.one_of(
     st.just(IID()),
@@ -16,8 +18,13 @@ PARTITIONS = st.one_of(
 LABELS = np.arange(20_000) % 10
 
 
+def dataset(labels, classes=10):
+    examples = Examples(torch.zeros(len(labels), 1), torch.tensor(labels))
+    return Dataset(examples, examples, Classes(map(str, range(classes))))
+
+
 def class_counts(partition):
-    holdings = partition.divide(np.arange(len(LABELS)), LABELS, 10, Key(0))
+    holdings = partition.divide(dataset(LABELS), np.arange(len(LABELS)), Key(0))
     return np.array([np.bincount(LABELS[holdings[client]], minlength=10) for client in range(len(holdings))])
 
 
@@ -25,7 +32,7 @@ def class_counts(partition):
 def test_each_example_has_one_client_and_each_client_an_example(partition, clients, spare, classes, seed):
     rows = np.arange(clients + spare) * 2
     labels = np.random.default_rng(seed).integers(classes, size=2 * len(rows))
-    holdings = partition.but(clients=clients).divide(rows, labels, classes, Key(seed))
+    holdings = partition.but(clients=clients).divide(dataset(labels, classes), rows, Key(seed))
     assert sorted(np.concatenate([holdings[client] for client in range(clients)])) == list(rows)
     assert holdings.sizes.min() >= 1
 
@@ -47,7 +54,7 @@ def test_shards_limit_the_classes_of_a_client():
 
 
 def test_the_trusted_set_has_its_bias_and_belongs_to_nobody_else():
-    split = Holdout(bias=0.55).split(LABELS, 10, Key(0))
+    split = Holdout(bias=0.55).split(dataset(LABELS), Key(0))
     assert list(np.bincount(LABELS[split.trusted])) == [5, 55, 5, 5, 5, 5, 5, 5, 5, 5]
     assert sorted([*split.trusted, *split.validation, *split.clients]) == list(range(len(LABELS)))
 

@@ -80,7 +80,7 @@ def test_bundled_data_is_scikit_learns_with_a_stratified_test_set(name):
     counts = np.bincount(theirs.target)
     assert (np.bincount(torch.cat([ours.train.y, ours.test.y])) == counts).all()
     assert np.abs(np.bincount(ours.test.y) - counts / 5).max() <= 1
-    assert ours.class_names == tuple(map(str, theirs.target_names))
+    assert ours.classes == tuple(map(str, theirs.target_names))
 
 
 def test_a_dataset_object_with_text_labels():

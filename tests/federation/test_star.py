@@ -16,7 +16,7 @@ from fedproof.runs.setup import set_up
 def plain_federation(spec, ids, local, central, steps, keep, rates):
     """Batches hold all of a client's data here, so no random order plays a part."""
     setup = set_up(fp.Experiment(**spec))
-    server, holdings, train = setup.module.double(), setup.federation.clients.holdings, setup.dataset.train
+    server, holdings, train = setup.module.double(), setup.federation.clients.holdings, setup.population.train
     clients = [copy.deepcopy(server).train() for _ in range(len(holdings))]
     optimizers, server_optimizer = {}, central(server.parameters())
     for chosen, rate in zip(ids, rates, strict=True):

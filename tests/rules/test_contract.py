@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedproof as fp
-from fedproof.rules import Pipeline, Rule, Updates
-from fedproof.rules.pipeline import screen
+from fedproof.rules import Pipeline, Rule, ServerView, Updates
 
 every_rule = pytest.mark.parametrize("name", Rule.catalogue())
 
@@ -56,7 +55,7 @@ def test_a_search_sees_the_same_rule_as_the_server(path, name, case, copies, cli
     pipeline, base = Pipeline(*["clip"] * clip, {"name": name, "f": f}), Updates.of(torch.from_numpy(x))
     for vector in (x[0].round() + clip / 4, x[1] + 1, x[2] - 16):
         joined = base.joined_by(torch.from_numpy(vector), np.arange(copies), np.ones(copies))
-        found = pipeline.decide(screen(joined, f), torch.from_numpy(reference)).aggregate
+        found = pipeline.decide(joined, ServerView(f, torch.from_numpy(reference))).aggregate
         assert_close(found, pipeline(np.vstack([x, *[vector] * copies]), reference=reference))
 
 
@@ -64,7 +63,7 @@ def test_a_search_sees_the_same_rule_as_the_server(path, name, case, copies, cli
 def test_influence_is_a_share_that_shuns_an_outlier(name):
     x = torch.randn(11, 300, generator=torch.Generator().manual_seed(0)) + 1
     x[4] = -50
-    influence = Pipeline(name).decide(screen(Updates.of(x), 2), torch.ones(300)).influence
+    influence = Pipeline(name).decide(Updates.of(x), ServerView(2, torch.ones(300))).influence
     assert influence.sum() == pytest.approx(1) and influence.min() >= 0
     assert influence[4] == pytest.approx(1 / 11 if name == "mean" else 0)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 from torch import Tensor
 
 from fedproof.core.component import Component
@@ -15,6 +15,7 @@ from fedproof.core.settings import Count
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.data.clients import Clients
+from fedproof.data.dataset import Classes
 
 
 def _ordered(window: tuple[int, int]) -> tuple[int, int]:
@@ -29,7 +30,7 @@ class Coalition:
 
     attackers: int
     clients: int
-    classes: int
+    classes: Classes
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,15 @@ class AttackerView:
         return self.insight.everyone if self.insight else self.own
 
 
+@dataclass(frozen=True)
+class PoisonerView:
+    """All that an attack on data knows, beside the examples."""
+
+    coalition: Coalition
+    key: Key
+    input_gradients: Callable[[Examples], Tensor]  # of the loss of a model trained on the attackers' clean data
+
+
 class Attack(Component):
     kind: ClassVar[str] = "attack"
 
@@ -78,10 +88,13 @@ class Attack(Component):
 
 
 class DataAttack(Attack):
-    """Trains honestly, on poisoned batches. Implement `poison`."""
+    """Trains honestly, on data that it poisons once. Implement `poison`."""
+
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of each attacker's examples that is poisoned."""
 
     @abstractmethod
-    def poison(self, batch: Examples, classes: int) -> Examples: ...
+    def poison(self, examples: Examples, view: PoisonerView) -> Examples: ...
 
 
 class UpdateAttack(Attack):

@@ -2,13 +2,12 @@
 
 from typing import Annotated, ClassVar, Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from .base import AttackerView, Coalition, InformedAttack, UpdateAttack
 
-Magnitude = Annotated[float, Field(gt=0, le=3e38)]
+Magnitude = Annotated[float, Field(gt=0, le=1e36)]
 
 
 class Gaussian(InformedAttack):
@@ -49,7 +48,7 @@ class SignFlip(UpdateAttack):
     """What the reversed update is multiplied by."""
 
     def craft(self, view: AttackerView) -> Tensor:
-        return view.own.matrix * -self.scale
+        return view.own.matrix.mul_(-self.scale)
 
 
 class NonFinite(UpdateAttack):
@@ -61,4 +60,4 @@ class NonFinite(UpdateAttack):
     """What every coordinate holds."""
 
     def craft(self, view: AttackerView) -> Tensor:
-        return torch.full_like(view.own.matrix[0], float(self.value))
+        return view.own.zeros().fill_(float(self.value))

@@ -103,7 +103,11 @@ def _compute(study: Callable[..., "Result"], spec: Path, options: Options) -> No
     from fedproof.runs.folder import REPORT
     from fedproof.runs.spec import changed, parse_change, table_of
 
-    table = changed(table_of(spec), dict(map(parse_change, options.changes or ())))
+    from .changes import check_effect
+
+    changes = dict(map(parse_change, options.changes or ()))
+    table = changed(table_of(spec), changes)
+    check_effect(changes, table, study.__name__)
     out = options.out or Path("results") / f"{spec.stem}-{study.__name__}"
     with redirect_stdout(sys.stderr):  # the user's own code may print
         result = study(table, out=out, progress=True)

@@ -48,29 +48,43 @@ class Component(Settings):
             return cls.catalogue()[name](**keys)
         target = own_code.load(name) if isinstance(name, str) else name
         if inspect.isclass(target) and issubclass(target, cls):
+            if inspect.isabstract(target):
+                raise InputError(f"{target.__name__} must define {' and '.join(sorted(target.__abstractmethods__))}")
             return target(**keys)
+        if isinstance(target, Component) or (inspect.isclass(target) and issubclass(target, Component)):
+            raise InputError(f"{target.name} is of kind {target.kind}, not {cls.kind}")
         return cls.adopt(target, keys)
 
     @classmethod
     def adopt(cls, target: Any, keys: Table) -> Self:
         """Wrap a user's object that is not a component of this kind."""
-        raise InputError(f"should be the name of a {cls.kind} or a table with `name`, not {target!r:.80}")
+        raise InputError(f"should be a name, a table with `name` or a subclass of {cls.__name__}, not {target!r:.80}")
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self) in _KINDS[self.kind].values()
 
     def origin(self) -> Any:
         """What `resolve` needs as the name to make this component again."""
-        built_in = _KINDS[self.kind].get(self.name) is type(self)
-        return self.name if built_in else own_code.reference_to(type(self))
+        return self.name if self.is_built_in else own_code.reference_to(type(self))
+
+    def renewed(self) -> Self:
+        """For a new run. A user's file is run again, so that its global variables hold nothing from another."""
+        if not own_code.is_reference(self.origin()):
+            return self
+        own_code.forget(self.origin())
+        return next(base for base in type(self).__mro__ if "kind" in vars(base)).resolve(self.table(defaults=False))  # type: ignore[attr-defined]
 
     def table(self, defaults: bool = True) -> Table:
         return {"name": self.origin(), **super().table(defaults)}
 
-    def label(self, without: tuple[str, ...] = ()) -> str:
+    def caption(self, without: tuple[str, ...] = ()) -> str:
         """The name, with the settings that differ from their defaults."""
         fields = type(self).model_fields
         changed = {key: value for key, value in self if value != fields[key].default and key not in without}
-        return _labelled(self.bare_label(), changed)
+        return _labelled(self.bare_caption(), changed)
 
-    def bare_label(self) -> str:
+    def bare_caption(self) -> str:
         return self.name
 
 
@@ -92,11 +106,11 @@ class Adopted(Component):
         table = super().table(defaults)
         return {key: table[key] for key in table if key not in Adopted.model_fields} | self.arguments
 
-    def label(self, without: tuple[str, ...] = ()) -> str:
+    def caption(self, without: tuple[str, ...] = ()) -> str:
         settings = {key: value for key, value in self if key not in (*Adopted.model_fields, *without) and value}
-        return _labelled(self.bare_label(), settings | self.arguments)
+        return _labelled(self.bare_caption(), settings | self.arguments)
 
-    def bare_label(self) -> str:
+    def bare_caption(self) -> str:
         return own_code.name_of(self.target)
 
     def call(self, *positional: Any, **offered: Any) -> Any:

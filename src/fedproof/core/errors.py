@@ -39,7 +39,9 @@ def blamed_on(*key: str | int) -> Iterator[None]:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    close = get_close_matches(word.lower(), choices, n=1)
+    close = [choice for choice in choices if choice.endswith(f".{word}")] or get_close_matches(
+        word.lower(), choices, n=1
+    )
     if close:
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(choices)}" if choices else "it takes none"

@@ -3,7 +3,10 @@
 import ast
 import hashlib
 import re
+import site
 import sys
+import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,30 +14,43 @@ from typing import Any
 from .errors import InputError, describe, suggestion
 
 _REFERENCE = re.compile(r"(.+\.py)(?::(\w*))?")
+_INSTALLED = [
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parents[1]),
+]
+
 _references: dict[int, tuple[Any, str]] = {}  # by id, with the object so that the id stays taken
+_loaded: dict[Path, tuple[ModuleType, list[Path], str]] = {}  # with its sources and their digest
 
 
-def is_reference(text: str) -> bool:
-    return _REFERENCE.fullmatch(text) is not None
+def is_reference(text: object) -> bool:
+    return isinstance(text, str) and _REFERENCE.fullmatch(text) is not None
 
 
 def split(reference: str) -> tuple[Path, str]:
     match = _REFERENCE.fullmatch(reference)
     assert match
-    return Path(match[1]).expanduser(), match[2] or ""
+    return Path(match[1]).expanduser().resolve(), match[2] or ""
 
 
 def load(reference: str) -> Any:
     path, name = split(reference)
     if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    module = _module(path.resolve())
+        raise InputError(f"there is no file {reference.rpartition('.py')[0]}.py")
+    module = _current(path)[0]
     if not hasattr(module, name):
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f'{path} defines no {name!r}; write "{path.name}:NAME" and {suggestion(name, defined)}')
     target = getattr(module, name)
-    _references[id(target)] = target, f"{path.resolve()}:{name}"
+    _references[id(target)] = target, f"{path}:{name}"
     return target
+
+
+def forget(reference: str) -> None:
+    """Have the file run again at its next use, which resets its global variables."""
+    _loaded.pop(split(reference)[0], None)
 
 
 def reference_to(target: Any) -> Any:
@@ -47,44 +63,62 @@ def name_of(target: Any) -> str:
 
 
 def digest(path: Path) -> str:
-    """A hash of a file and of the modules beside it that it imports, directly or not."""
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in _local_sources(path))).hexdigest()
+    """A hash of a file and of the modules that it imports, directly or not, other than installed ones."""
+    return _current(path)[2]
 
 
-def _local_sources(path: Path) -> list[Path]:
+def _current(path: Path) -> tuple[ModuleType, list[Path], str]:
+    if path not in _loaded or _hash(_loaded[path][1]) != _loaded[path][2]:
+        try:
+            module, sources = _run(path), _sources(path)
+        except Exception as error:
+            raise InputError(f"{path} fails to load: {describe(error)}") from error
+        _loaded[path] = module, sources, _hash(sources)
+    return _loaded[path]
+
+
+def _hash(sources: list[Path]) -> str:
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sources if file.exists())).hexdigest()
+
+
+def _sources(path: Path) -> list[Path]:
     files = [path]
     for file in files:
-        for node in ast.walk(ast.parse(file.read_bytes(), file)):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
-                for top in filter(None, (name.partition(".")[0] for name in names)):
-                    found = [*path.parent.glob(f"{top}.py"), *sorted(path.parent.glob(f"{top}/**/*.py"))]
-                    files += [other for other in found if other not in files]
+        for top in _imported_by(file):
+            found = [*path.parent.glob(f"{top}.py"), *sorted(path.parent.glob(f"{top}/**/*.py"))] or _local_files(top)
+            files += [other for other in found if other not in files]
     return files
 
 
-def _module(path: Path) -> ModuleType:
-    """Run the file, once for each version of it, with its folder importable."""
-    try:
-        name = f"_fedproof_own_{hashlib.sha256(f'{path}{digest(path)}'.encode()).hexdigest()[:16]}"
-        if name not in sys.modules:
-            _run(path, name)
-    except Exception as error:
-        raise InputError(f"{path} fails to load: {describe(error)}") from error
-    return sys.modules[name]
+def _imported_by(file: Path) -> Iterator[str]:
+    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+            yield from filter(None, (name.partition(".")[0] for name in names))
 
 
-def _run(path: Path, name: str) -> None:
-    helpers = {str(file) for file in _local_sources(path)[1:]}
-    for key, loaded in list(sys.modules.items()):  # the digest covers them, so they must not be stale
-        if key != "__main__" and vars(loaded).get("__file__") in helpers and not key.startswith("fedproof"):
-            del sys.modules[key]
+def _local_files(top: str) -> list[Path]:
+    """The source files of an imported module or package, unless it is an installed one."""
+    module = sys.modules.get(top) if top != "__main__" else None
+    places = map(Path, getattr(module, "__path__", None) or filter(None, [getattr(module, "__file__", None)]))
+    local = [place for place in places if not any(place.is_relative_to(root) for root in _INSTALLED)]
+    return [file for place in local for file in (sorted(place.rglob("*.py")) or [place]) if file.suffix == ".py"]
+
+
+def _run(path: Path) -> ModuleType:
+    """Run the file with its folder importable. Its helpers are imported anew: they may have changed."""
+    tops = {top for file in _sources(path) for top in _imported_by(file) if _local_files(top)}
+    for key in [key for key in sys.modules if key.partition(".")[0] in tops]:
+        del sys.modules[key]
+    name = f"_fedproof_own_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    module.__file__, folder = str(path), str(path.parent)
+    sys.path.insert(0, folder)
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it misses two edits in one second
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+        sys.path.remove(folder)
+        sys.path += [folder] * (folder not in sys.path)  # for imports inside functions
+    return module

@@ -1,6 +1,6 @@
 """What is stored about runs and studies. A change here must keep old results folders readable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,7 @@ from fedproof.kernels.jit import Array
 
 from .settings import Table
 
+Id = int | str  # a client's number, or its own name
 Status = Literal["finished", "diverged", "not applicable"]
 
 # What the server saw. Each array has a row for each round and a column for each update:
@@ -34,22 +35,32 @@ class Outcome(Record):
     status: Status
     accuracy: float
     class_accuracy: list[float | None]
+    client_accuracy: list[float | None]  # on each one's own test examples; empty beyond 1,000 clients
     validation_accuracy: float | None
+    validation_loss: float | None
+    client_validation_loss: list[float | None]
+    validation_confusion: list[list[int]]
     loss: float | None
     classes: list[str]
     class_totals: list[int]
     confusion: list[list[int]]
     curve: list[Point]
+    topology: str
     rule: str
     f: int | None
     clients: int
-    attackers: list[int]
+    names: list[Id] | None  # of the clients, if the data has them
+    attackers: list[Id]
     rounds_over_f: int | None
     rounds_skipped: int
     updates_dropped: int
     device: str
     engine: str
     engine_reason: str
+
+    @property
+    def ids(self) -> Sequence[Id]:
+        return self.names or range(self.clients)
 
 
 class Average(Record):
@@ -67,6 +78,7 @@ class AuditCell(Average):
     rule: str
     attack: str
     rounds_over_f: float | None
+    updates_dropped: float | None
 
 
 class Standing(Record):

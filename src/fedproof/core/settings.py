@@ -41,13 +41,18 @@ class Settings(BaseModel):
         fields = type(self).model_fields
         for key, value in values.items():
             if key not in fields:
-                raise InputError(f"unknown key; {suggestion(key, fields)}", key)
+                raise InputError(f"unknown key; {suggestion(key, [*fields, *self.keys_further_in(key)])}", key)
             if isinstance(value, bool) and fields[key].annotation is not bool:
                 raise InputError(f"can't be {str(value).lower()}", key)
         try:
             super().__init__(**{key: _plain(value) for key, value in values.items()})
         except ValidationError as error:
             raise _first_mistake(error, type(self)) from None
+
+    @classmethod
+    def keys_further_in(cls, key: str) -> list[str]:
+        """Dotted keys that a stray one may have meant."""
+        return []
 
     def table(self, defaults: bool = True) -> Table:
         """The settings as they would be written in a spec."""

@@ -1,6 +1,7 @@
 """A round's updates, and their geometry."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from fedproof.kernels.cpu_rows import rows_of
 from fedproof.kernels.jit import Array
 from fedproof.kernels.rows import Copies, Rows
 
+from .errors import InputError
+
 _SAMPLED_COLUMNS = 256
 
 
@@ -17,8 +20,8 @@ class Updates:
     """n updates of d values, each a client's model minus the one it received.
 
     Geometry is computed once, when first asked for. Vectors of d values are tensors on the updates' device;
-    anything with an entry per client is a NumPy array. The next round reuses the memory, so clone
-    what must last.
+    anything with an entry per client is a NumPy array. The next round reuses the memory, so keep
+    `matrix` rather than this object.
     """
 
     def __init__(self, rows: Rows, ids: Array, sizes: Array) -> None:
@@ -39,9 +42,9 @@ class Updates:
     def d(self) -> int:
         return self._rows.storage.shape[1]
 
-    @cached_property
+    @property
     def matrix(self) -> Tensor:
-        """All updates as an (n, d) tensor. Do not write to it."""
+        """A copy of all updates, as an (n, d) tensor."""
         return self._rows.matrix()
 
     @cached_property
@@ -73,6 +76,17 @@ class Updates:
 
     def dot(self, vector: Tensor) -> Array:
         return self._rows.dot(vector)
+
+    def accepted(self, value: Any, author: str, rows: int | None = None) -> Tensor:
+        """What a user's code returned, as one update or as `rows` of them."""
+        shapes = [(self.d,), *([(rows, self.d)] if rows else [])]
+        if getattr(value, "shape", None) not in shapes:
+            found = tuple(value.shape) if hasattr(value, "shape") else type(value).__name__
+            raise InputError(f"{author} should return a tensor of shape {' or '.join(map(str, shapes))}, not {found}")
+        return torch.as_tensor(value).detach().to(self.zeros())
+
+    def zeros(self) -> Tensor:
+        return self.weighted_sum(np.zeros(self.n))
 
     def weighted_sum(self, weights: Array) -> Tensor:
         return self._rows.weighted_sum(np.asarray(weights, np.float64))
@@ -110,7 +124,11 @@ class _Scaled(Updates):
 
     @cached_property
     def _rows(self) -> Rows:  # type: ignore[override]
-        return rows_of(self._base._rows.scaled(self._factors))
+        return rows_of(self.matrix)
+
+    @property
+    def matrix(self) -> Tensor:
+        return self._base._rows.scaled(self._factors)
 
     @property
     def d(self) -> int:
@@ -145,7 +163,7 @@ class _Joined(Updates):
     def d(self) -> int:
         return self._base.d
 
-    @cached_property
+    @property
     def matrix(self) -> Tensor:
         return torch.cat([self._base.matrix, self._copies.vector.expand(self._copies.count, -1)])
 

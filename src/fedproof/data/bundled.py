@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from .dataset import Data, Dataset, Examples, split
+from .dataset import Classes, Data, Dataset, Examples, split
 
 
 class Digits(Data):
@@ -32,7 +32,7 @@ class BreastCancer(Data):
 @cache
 def _digits() -> Dataset:
     raw = _read("digits.csv.gz", header_lines=0)
-    return Dataset(*split(Examples(raw.x.reshape(-1, 1, 8, 8) / 16, raw.y)), tuple("0123456789"))
+    return Dataset(*split(Examples(raw.x.reshape(-1, 1, 8, 8) / 16, raw.y)), Classes("0123456789"))
 
 
 @cache
@@ -40,7 +40,7 @@ def _breast_cancer() -> Dataset:
     parts = split(_read("breast_cancer.csv", header_lines=1))
     deviation, mean = torch.std_mean(parts[0].x, dim=0)
     train, test = (Examples((part.x - mean) / deviation, part.y) for part in parts)
-    return Dataset(train, test, ("malignant", "benign"))
+    return Dataset(train, test, Classes(("malignant", "benign")))
 
 
 def _read(file: str, header_lines: int) -> Examples:

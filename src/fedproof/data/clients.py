@@ -8,17 +8,25 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainValidator
 
-from fedproof.core.errors import InputError
+from fedproof.core.errors import InputError, suggestion
+from fedproof.core.records import Id
 from fedproof.kernels.jit import Array
 
-Selection = int | float | tuple[int, ...]
+Selection = int | float | tuple[Id, ...]
+
+
+def _listed(value: Any) -> tuple[Id, ...]:
+    value = [value] if isinstance(value, str) else value
+    if not (isinstance(value, Sequence | np.ndarray) and all(isinstance(entry, Integral | str) for entry in value)):
+        raise InputError(f"should be a list of client ids, not {value!r:.80}")
+    if len(set(value)) < len(value):
+        raise InputError(f"lists a client twice: {list(value)}")
+    return tuple(str(entry) if isinstance(entry, str) else int(entry) for entry in value)
 
 
 def _selection(value: Any) -> Selection:
-    if isinstance(value, Sequence | np.ndarray) and all(isinstance(entry, Integral) for entry in value):
-        if len(set(value)) < len(value):
-            raise InputError(f"lists a client twice: {list(value)}")
-        return tuple(map(int, value))
+    if isinstance(value, Sequence | np.ndarray):
+        return _listed(value)
     if isinstance(value, int) and value >= 0:
         return value
     if isinstance(value, float) and (0 <= value < 1 or (value > 1 and value.is_integer())):
@@ -27,6 +35,7 @@ def _selection(value: Any) -> Selection:
 
 
 Clients = Annotated[Selection, PlainValidator(_selection)]
+ClientList = Annotated[tuple[Id, ...], PlainValidator(_listed)]
 
 
 def count_of(selection: Selection, clients: int) -> int:
@@ -39,17 +48,25 @@ def count_of(selection: Selection, clients: int) -> int:
     return int(count)
 
 
-def choose(selections: Sequence[Selection], order: Array) -> list[Array]:
-    """The ids that each selection means. Counts take the next clients in `order` that no other has."""
-    listed = [client for selection in selections if isinstance(selection, tuple) for client in selection]
+def numbers_of(listed: Sequence[Id], ids: Sequence[Id]) -> Array:
+    """Where the listed clients stand among all `ids`. Inside a run, clients go by these numbers."""
+    places = {str(client).casefold(): number for number, client in enumerate(ids)} if listed else {}
     for client in listed:
-        if not 0 <= client < len(order):
-            raise InputError(f"there is no client {client}; they are numbered 0 to {len(order) - 1}")
-    free, chosen = order[~np.isin(order, listed)], []
+        if str(client).casefold() not in places:
+            numbered = isinstance(ids, range)
+            advice = f"they are numbered 0 to {len(ids) - 1}" if numbered else suggestion(str(client), map(str, ids))
+            raise InputError(f"there is no client {client!r}; {advice}")
+    return np.array([places[str(client).casefold()] for client in listed], np.int64)
+
+
+def choose(selections: Sequence[Selection], ids: Sequence[Id], order: Array) -> list[Array]:
+    """The numbers that each selection means. Counts take the next clients in `order` that no other has."""
+    listed = [client for selection in selections if isinstance(selection, tuple) for client in selection]
+    free, chosen = order[~np.isin(order, numbers_of(listed, ids))], []
     for selection in selections:
         count = count_of(selection, len(order))
         if isinstance(selection, tuple):
-            chosen.append(np.sort(np.array(selection, np.int64)))
+            chosen.append(np.sort(numbers_of(selection, ids)))
         elif count > len(free):
             raise InputError(f"together these need more than the {len(order)} clients that there are")
         else:

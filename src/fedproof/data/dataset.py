@@ -2,7 +2,8 @@
 
 import hashlib
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,11 +12,18 @@ import torch
 from torch import Tensor
 
 from fedproof.core.component import Component
+from fedproof.core.errors import InputError, suggestion
 from fedproof.core.keys import Key
+from fedproof.core.records import Id
 from fedproof.core.settings import Table
 from fedproof.kernels.jit import Array
 
+from .encoding import Encoder
+
 TEST_SHARE = 0.2
+
+Label = int | str
+ClassPair = tuple[Label, Label]
 
 
 @dataclass(frozen=True)
@@ -34,25 +42,60 @@ class Examples:
         return Examples(self.x.to(device), self.y.to(device))
 
 
+class Classes(tuple[str, ...]):
+    """The names of the classes, in the order of the model's outputs."""
+
+    def numbers_of(self, labels: Sequence[Label]) -> list[int]:
+        """The classes that a spec means: by name, or else by their place from 0."""
+        places = {str(number): number for number in range(len(self))} if not self[0].isdecimal() else {}
+        places |= {name.casefold(): number for number, name in enumerate(self)}
+        for label in labels:
+            if str(label).casefold() not in places:
+                raise InputError(f"there is no class {label!r}; {suggestion(str(label), self)}")
+        numbers = [places[str(label).casefold()] for label in labels]
+        if len(set(numbers)) < len(numbers):
+            raise InputError(f"the classes should differ, but both are {self[numbers[0]]!r}")
+        return numbers
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Who collected each example, where the data says so."""
+
+    ids: tuple[Id, ...]
+    train: Array
+    test: Array  # -1 where a test file does not say
+
+
 @dataclass(frozen=True)
 class Dataset:
     train: Examples
     test: Examples
-    class_names: tuple[str, ...]
-
-    @property
-    def classes(self) -> int:
-        return len(self.class_names)
+    classes: Classes
+    sites: Sites | None = None
+    groups: Array | None = None  # training rows with the same number must stay together
+    trusted: Array | None = None  # the training rows that came from a trusted file
+    encoder: Encoder | None = None  # from a table's columns to the inputs
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.train.x.shape[1:])
 
     @cached_property
+    def as_floats(self) -> "Dataset":
+        if self.train.x.is_floating_point():
+            return self
+        return replace(
+            self, train=Examples(self.train.x.float(), self.train.y), test=Examples(self.test.x.float(), self.test.y)
+        )
+
+    @cached_property
     def digest(self) -> str:
-        content = hashlib.sha256(repr((self.shape, len(self.train), self.class_names)).encode())
-        for tensor in (self.train.x, self.train.y, self.test.x, self.test.y):
-            content.update(tensor.contiguous().numpy().data)
+        sites = [self.sites.train, self.sites.test] if self.sites else []
+        named = self.shape, len(self.train), self.classes, self.sites and self.sites.ids, self.encoder
+        content = hashlib.sha256(repr(named).encode())
+        for array in (self.train.x, self.train.y, self.test.x, self.test.y, self.groups, self.trusted, *sites):
+            content.update(b"none" if array is None else np.ascontiguousarray(array).data)
         return content.hexdigest()
 
 

@@ -13,7 +13,7 @@ import torch
 from fedproof.core.errors import InputError, describe
 from fedproof.kernels.jit import Array
 
-from .dataset import Data, Dataset, Examples
+from .dataset import Classes, Data, Dataset, Examples
 from .published import locate
 
 _FILES = [f"{part}-{content}-ubyte.gz" for part in ("train", "t10k") for content in ("images-idx3", "labels-idx1")]
@@ -73,7 +73,7 @@ def _dataset(paths: tuple[Path, ...], class_names: tuple[str, ...], versions: ob
             raise InputError(f"{label_path} does not hold the labels of {image_path.name}; replace it")
         pixels = np.divide(images[:, None], 255, dtype=np.float32)
         parts.append(Examples(torch.from_numpy(pixels), torch.from_numpy(labels.astype(np.int64))))
-    return Dataset(parts[0], parts[1], class_names)
+    return Dataset(parts[0], parts[1], Classes(class_names))
 
 
 def _read_idx(path: Path, dimensions: int) -> Array:

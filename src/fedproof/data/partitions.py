@@ -15,6 +15,8 @@ from fedproof.core.keys import Key
 from fedproof.core.settings import Count, Positive, Share
 from fedproof.kernels.jit import Array
 
+from .dataset import Dataset, Sites
+
 
 @dataclass(frozen=True)
 class Holdings:
@@ -28,6 +30,10 @@ class Holdings:
         edges = np.concatenate([[0], np.bincount(owners, minlength=clients).cumsum()])
         return cls(rows[np.argsort(owners, kind="stable")], edges)
 
+    @classmethod
+    def of_one(cls, rows: Array) -> "Holdings":
+        return cls(rows, np.array([0, len(rows)]))
+
     def __len__(self) -> int:
         return len(self.edges) - 1
 
@@ -38,12 +44,47 @@ class Holdings:
     def sizes(self) -> Array:
         return np.diff(self.edges)
 
+    @cached_property
+    def owners(self) -> Array:
+        """The client of each of `rows`."""
+        return np.arange(len(self)).repeat(self.sizes)
+
 
 class Partition(Component):
     """Gives every example to exactly one client, and every client at least one example."""
 
     kind: ClassVar[str] = "partition"
     default_name: ClassVar[str | None] = "iid"
+
+    @abstractmethod
+    def divide(self, dataset: Dataset, rows: Array, key: Key) -> Holdings: ...
+
+    def sites_of(self, dataset: Dataset) -> Sites | None:
+        """The data's own sites, if they are the clients."""
+        return None
+
+
+class Natural(Partition):
+    """The data's own sites are the clients, and keep their names."""
+
+    name: ClassVar[str] = "natural"
+
+    def divide(self, dataset: Dataset, rows: Array, key: Key) -> Holdings:
+        sites = self.sites_of(dataset)
+        holdings = Holdings.of(rows, sites.train[rows], len(sites.ids))
+        if not holdings.sizes.all():
+            site = sites.ids[holdings.sizes.argmin()]
+            raise InputError(f"site {site!r} has no rows left to train on; make the sets in `holdout` smaller")
+        return holdings
+
+    def sites_of(self, dataset: Dataset) -> Sites:
+        if dataset.sites is None:
+            raise InputError("the data names no sites; give it a `client` column or a file for each, or use iid")
+        return dataset.sites
+
+
+class Drawn(Partition):
+    """A partition that is made at random. Implement `owners`."""
 
     clients: Count = 20
     """The number of clients."""
@@ -52,7 +93,7 @@ class Partition(Component):
     def owners(self, labels: Array, classes: int, random: Generator) -> Array:
         """The client that each example goes to."""
 
-    def divide(self, rows: Array, labels: Array, classes: int, key: Key) -> Holdings:
+    def divide(self, dataset: Dataset, rows: Array, key: Key) -> Holdings:
         if self.clients > len(rows):
             raise InputError(
                 f"{self.clients:,} clients need an example each, but there are {len(rows):,} after the test,"
@@ -61,11 +102,11 @@ class Partition(Component):
             )
         random = key.numpy()
         rows = random.permutation(rows)
-        owners = self.owners(labels[rows], classes, random)
+        owners = self.owners(dataset.train.y.numpy()[rows], len(dataset.classes), random)
         return Holdings.of(rows, _none_empty(owners, self.clients), self.clients)
 
 
-class IID(Partition):
+class IID(Drawn):
     """Equal shares, drawn at random."""
 
     name: ClassVar[str] = "iid"
@@ -74,7 +115,7 @@ class IID(Partition):
         return np.arange(len(labels)) % self.clients
 
 
-class Dirichlet(Partition):
+class Dirichlet(Drawn):
     """Divide each class among the clients in proportions drawn from a Dirichlet distribution."""
 
     name: ClassVar[str] = "dirichlet"
@@ -99,7 +140,7 @@ class Dirichlet(Partition):
         return weights / weights.sum()
 
 
-class LabelGroups(Partition):
+class LabelGroups(Drawn):
     """One group of clients for each class, which gets more than its share of that class (Fang et al., 2020).
 
     With fewer clients than classes, each client is a group and the classes take turns.
@@ -118,7 +159,7 @@ class LabelGroups(Partition):
         return random.permutation(self.clients)[group + groups * random.integers(members)]
 
 
-class Shards(Partition):
+class Shards(Drawn):
     """Sort by class, cut into equal shards and deal a few to each client (McMahan et al., 2017)."""
 
     name: ClassVar[str] = "shards"

@@ -1,76 +1,99 @@
 """The attackers of a federation. Only this file and the scoring know who they are."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
 
-from fedproof.attacks.base import Attack, AttackerView, Coalition, DataAttack, Insight, UpdateAttack
+from fedproof.attacks.base import Attack, AttackerView, Coalition, DataAttack, Insight, PoisonerView, UpdateAttack
 from fedproof.core.errors import InputError, NotApplicable, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.updates import Updates
-from fedproof.data.clients import choose
+from fedproof.data import Examples, Holdings
 from fedproof.kernels.jit import Array
-from fedproof.training.local import Tamper
+from fedproof.training import Training
+from fedproof.training.evaluation import input_gradients
+from fedproof.training.layout import Weights
+from fedproof.training.local import Assignment, Overlay, Trainer
+
+Rehearsal = Callable[[Updates], Tensor]
+
+_SURROGATE = Training(optimizer="adam", steps=1000)
 
 
 @dataclass(frozen=True)
-class _Gang:
+class Gang:
     attack: Attack
     members: Array  # a mask over all clients
     coalition: Coalition
 
 
 class Adversary:
-    def __init__(self, attacks: Sequence[Attack], clients: int, classes: int, rounds: int, key: Key) -> None:
-        self._key, self._gangs = key, []
-        with blamed_on("clients"):
-            chosen = choose([attack.clients for attack in attacks], key.numpy().permutation(clients))
-        for index, (attack, ids) in enumerate(zip(attacks, chosen, strict=True)):
-            if len(ids):
-                gang = _Gang(attack, np.bincount(ids, minlength=clients) > 0, Coalition(len(ids), clients, classes))
+    def __init__(self, gangs: Sequence[Gang], clients: Trainer, start: Weights, rounds: int, key: Key) -> None:
+        self._clients, self._start, self._key = clients, start, key
+        self._gangs: list[Gang] = []
+        for index, gang in enumerate(gangs):
+            if gang.coalition.attackers:
                 with blamed_on(index):
                     self._check(gang, rounds)
                 self._gangs.append(gang)
-        self.ids = sorted({client for ids in chosen for client in ids.tolist()})
+        self.members = np.any([np.zeros(len(clients.holdings)), *(gang.members for gang in gangs)], axis=0)
 
     def among(self, ids: Array, round_number: int) -> Array:
         """Which of these clients attack in this round."""
-        return np.any([gang.members[ids] for gang in self._active(round_number)] or [np.zeros(len(ids))], axis=0)
+        return np.any([np.zeros(len(ids)), *(gang.members[ids] for gang in self._active(round_number))], axis=0)
 
-    def tampering(self, ids: Array, round_number: int) -> dict[int, Tamper]:
-        """What each of these clients does to its batches."""
-        tampering: dict[int, Tamper] = {}
-        for gang in self._active(round_number):
-            if isinstance(gang.attack, DataAttack):
-                poison = partial(gang.attack.poison, classes=gang.coalition.classes)
-                for client in ids[gang.members[ids]].tolist():
-                    tampering[client] = _then(tampering[client], poison) if client in tampering else poison
-        return tampering
+    def overlays(self, round_number: int) -> list[Overlay]:
+        """The poisoned examples that take the place of clean ones in this round."""
+        return [overlay for attack, overlay in self._poisoned if attack.is_active(round_number)]
 
-    def craft(self, honest: Updates, round_number: int, aggregate: Callable[[Updates], Tensor], f: int) -> None:
-        """Overwrite the attackers' rows in the matrix behind `honest`."""
-        crafted = []
+    def craft(self, honest: Updates, round_number: int, aggregate: Rehearsal, f: int) -> list[tuple[int, Tensor]]:
+        """Each attacker's row, with what it sends instead. No attack sees another's work as honest."""
+        crafted: list[tuple[int, Tensor]] = []
         for index, gang in enumerate(self._active(round_number)):
-            rows = np.flatnonzero(gang.members[honest.ids])
-            if isinstance(gang.attack, UpdateAttack) and len(rows):
-                insight = None
-                if gang.attack.sees_everything:
+            attack, rows = gang.attack, np.flatnonzero(gang.members[honest.ids])
+            if isinstance(attack, UpdateAttack) and len(rows):
+                insight, key = None, self._key.at(round_number, index, int(honest.ids[0]))
+                if attack.sees_everything:
                     benign = np.flatnonzero(~self.among(honest.ids, round_number))
                     insight = Insight(honest, honest.take(benign) if len(benign) else None, aggregate, f)
-                view = AttackerView(honest.take(rows), gang.coalition, self._key.at(round_number, index), insight)
-                with np.errstate(all="ignore"):  # a diverging run hands attacks infinities
-                    crafted.append((rows, gang.attack.craft(view)))
-        for rows, vectors in crafted:  # only now, so that no attack sees another's work as honest
-            for row, vector in zip(rows.tolist(), vectors.expand(len(rows), -1), strict=True):
-                honest.matrix[row] = vector
+                # A diverging run hands attacks infinities.
+                with np.errstate(all="ignore"), nullcontext() if attack.is_built_in else key.seeding_globals():
+                    vectors = attack.craft(AttackerView(honest.take(rows), gang.coalition, key, insight))
+                vectors = vectors if attack.is_built_in else honest.accepted(vectors, attack.caption(), len(rows))
+                crafted += zip(rows.tolist(), vectors.expand(len(rows), -1), strict=True)
+        return crafted
 
-    def _active(self, round_number: int) -> list[_Gang]:
+    @cached_property
+    def _poisoned(self) -> list[tuple[DataAttack, Overlay]]:
+        examples, holdings, overlays = self._clients.examples, self._clients.holdings, []
+        for index, gang in enumerate(self._gangs):
+            if isinstance(gang.attack, DataAttack):
+                key = self._key.at("poison", index)
+                own = [
+                    key.at(client).numpy().permutation(holdings[client])
+                    for client in np.flatnonzero(gang.members).tolist()
+                ]
+                rows = np.concatenate([held[: max(1, round(gang.attack.share * len(held)))] for held in own])
+                view = PoisonerView(gang.coalition, key, partial(self._surrogate_gradients, np.concatenate(own), key))
+                overlays.append(
+                    (gang.attack, Overlay.of(examples, rows, gang.attack.poison(examples.take(rows), view)))
+                )
+        return overlays
+
+    def _surrogate_gradients(self, rows: Array, key: Key, examples: Examples) -> Tensor:
+        engine, steps = self._clients.engine, _SURROGATE.steps_for(rows[:1])
+        trainer = Trainer(engine, _SURROGATE, self._clients.examples, Holdings.of_one(rows))
+        change = trainer.train(Assignment(self._start, np.zeros(1, np.int64), steps, _SURROGATE.base_rate, key))
+        return input_gradients(engine, self._start + change[0], examples)
+
+    def _active(self, round_number: int) -> list[Gang]:
         return [gang for gang in self._gangs if gang.attack.is_active(round_number)]
 
-    def _check(self, gang: _Gang, rounds: int) -> None:
+    def _check(self, gang: Gang, rounds: int) -> None:
         attack = gang.attack
         attack.check(gang.coalition)
         first = attack.rounds[0] if attack.rounds else 1
@@ -79,10 +102,6 @@ class Adversary:
         for other in self._gangs:
             together = other.attack.is_active(first) or attack.is_active((other.attack.rounds or (1,))[0])
             both_craft = isinstance(attack, UpdateAttack) and isinstance(other.attack, UpdateAttack)
-            if together and both_craft and (shared := np.flatnonzero(gang.members & other.members)).size:
-                problem = f"client {shared[0]} can't send the updates of both {other.attack.name} and {attack.name}"
+            if together and both_craft and (gang.members & other.members).any():
+                problem = f"a client can't send the updates of both {other.attack.name} and {attack.name}"
                 raise InputError(f"{problem}; give them different clients or rounds", "clients")
-
-
-def _then(first: Tamper, second: Tamper) -> Tamper:
-    return lambda batch: second(first(batch))

@@ -3,18 +3,22 @@
 select -> poison data -> train -> craft updates -> screen -> rule -> step -> record
 """
 
+import copy
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fedproof.core.errors import TooFewUpdates
 from fedproof.core.keys import Key
+from fedproof.core.records import Id
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
+from fedproof.rules import ServerView
 from fedproof.rules.pipeline import Pipeline, screen
 from fedproof.training.layout import Weights
 from fedproof.training.local import Assignment, Trainer
@@ -28,6 +32,7 @@ _SERVER = np.zeros(1, np.int64)
 class Exchange:
     """A round's traffic, as the server sees it."""
 
+    sent: Weights
     updates: Updates
     buffers: Updates | None
     reference: Tensor | None  # the server's own update
@@ -43,15 +48,20 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Round:
-    number: int  # from 1
-    exchange: Exchange
-    ruling: Ruling
-    model: Weights  # after the round
+class Turn:
+    """A round, or in a relay one visit."""
+
+    number: int  # of the round, from 1
+    model: Weights  # afterwards; a row for each member, if they have models of their own
+    exchange: Exchange | None = None  # None where there is no server
+    ruling: Ruling | None = None
+    ends_round: bool = True
 
 
 @dataclass(frozen=True)
 class Federation:
+    ids: Sequence[Id]  # of all clients
+    members: Array  # the numbers of those that take part
     clients: Trainer
     server: Trainer | None  # trains on the trusted set, if the defence needs that
     defence: Pipeline
@@ -59,38 +69,47 @@ class Federation:
     adversary: Adversary
     rounds: int
     key: Key
+    rule_state: dict[str, Any] = field(default_factory=dict)
+
+    def assignment(self, model: Weights, ids: Array, steps: Array, number: int) -> Assignment:
+        recipe = self.clients.recipe
+        rate = recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds)
+        return Assignment(model, ids, steps, rate, self.key.at("batches", number), self.adversary.overlays(number))
 
     def collect(self, model: Weights, ids: Array, number: int) -> Exchange:
         """Send the model to these clients and receive what they choose to send back."""
-        recipe, sizes = self.clients.recipe, self.clients.holdings.sizes[ids]
-        rate, steps = (recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds), recipe.steps_for(sizes))
-        tampering = self.adversary.tampering(ids, number)
-        trained = self.clients.train(Assignment(model, ids, steps, rate, self.key.at("batches", number), tampering))
-        reference = None
+        sizes = self.clients.holdings.sizes[ids]
+        task = self.assignment(model, ids, self.clients.recipe.steps_for(sizes), number)
+        trained, reference = self.clients.train(task), None
         if self.server:  # as many steps as a typical client, or its update would be too short a yardstick
-            typical = np.sort(steps)[len(steps) // 2, None]
-            task = Assignment(model, _SERVER, typical, rate, self.key.at("server", number), {})
-            reference = self.server.train(task).parameters[0]
+            typical = np.sort(task.steps)[len(ids) // 2, None]
+            own = Assignment(model, _SERVER, typical, task.rate, self.key.at("server", number))
+            reference = self.server.train(own).parameters[0]
         honest = Updates.of(trained.parameters, ids, sizes)
-        self.adversary.craft(honest, number, partial(self._rehearse, reference=reference), self.f)
+        for row, vector in self.adversary.craft(honest, number, partial(self._rehearse, reference, number), self.f):
+            trained.parameters[row] = vector
         buffers = Updates.of(trained.buffers, ids, sizes) if len(model.buffers) else None
-        return Exchange(Updates.of(trained.parameters, ids, sizes), buffers, reference)
+        return Exchange(model, Updates.of(trained.parameters, ids, sizes), buffers, reference)
 
-    def defend(self, exchange: Exchange) -> Ruling:
+    def defend(self, exchange: Exchange, number: int) -> Ruling:
         """Screen the updates and apply the rule."""
         updates, buffers = exchange.updates, exchange.buffers
         screened = screen(updates, self.f, np.isfinite(buffers.norms) if buffers else True)
         passed, influence, change = np.zeros(updates.n, bool), np.zeros(updates.n), None
         passed[screened.kept] = True
         with suppress(TooFewUpdates), np.errstate(invalid="ignore", over="ignore"):
-            decision = self.defence.decide(screened, exchange.reference)
+            server = ServerView(screened.f, exchange.reference, self.key.at("rule", number), self.rule_state)
+            decision = self.defence.decide(screened.updates, server)
             step = decision.aggregate
             change = Weights(step, self.defence.combine_buffers(buffers.take(screened.kept)) if buffers else step[:0])
             influence[screened.kept] = np.nan if decision.influence is None else decision.influence
         return Ruling(change, passed, influence)
 
-    def _rehearse(self, updates: Updates, reference: Tensor | None) -> Tensor:
+    def _rehearse(self, reference: Tensor | None, number: int, updates: Updates) -> Tensor:
+        """The rule as an attacker can try it: on a copy of its state, and with other random draws."""
+        screened = screen(updates, self.f)
+        server = ServerView(screened.f, reference, self.key.at("rehearsal", number), copy.deepcopy(self.rule_state))
         try:
-            return self.defence.decide(screen(updates, self.f), reference).aggregate
+            return self.defence.decide(screened.updates, server).aggregate
         except TooFewUpdates:
-            return torch.zeros_like(updates.matrix[0])
+            return updates.zeros().zero_()

@@ -9,7 +9,7 @@ from fedproof.training.layout import Weights
 from fedproof.training.optimizers import Optimizer, OptimizerName
 from fedproof.training.recipe import Rate
 
-from .stages import Federation, Round
+from .stages import Federation, Turn
 from .topology import Topology
 
 
@@ -30,27 +30,27 @@ class Star(Topology):
     def updates_a_round(self, clients: int) -> int:
         return self.per_round or clients
 
-    def check(self, clients: int, rounds: int) -> None:
+    def check(self, federation: Federation) -> None:
+        clients = len(federation.members)
         if self.updates_a_round(clients) > clients:
             raise NotApplicable(f"{self.per_round} is more than the {clients} clients that there are", "per_round")
         with blamed_on("server_momentum"):
             Optimizer(self.server_optimizer, self.server_momentum)
-            if self.server_momentum and rounds == 1:
+            if self.server_momentum and federation.rounds == 1:
                 raise InputError("would have no effect in a single round; raise rounds or remove it")
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Round]:
-        clients = len(federation.clients.holdings)
+    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
         optimizer = Optimizer(self.server_optimizer, self.server_momentum)
         memory = optimizer.fresh(model.parameters)
         rate = self.server_lr or (0.01 if optimizer.name == "adam" else 1.0)
         for number in range(1, federation.rounds + 1):
             # Drawn in random order even when all take part: a row's place must not hint at who attacks.
             random = federation.key.at("selection", number).numpy()
-            ids = random.choice(clients, self.updates_a_round(clients), replace=False)
+            ids = random.choice(federation.members, self.updates_a_round(len(federation.members)), replace=False)
             exchange = federation.collect(model, ids, number)
-            ruling = federation.defend(exchange)
+            ruling = federation.defend(exchange, number)
             if ruling.change:
                 direction = -ruling.change.parameters
                 optimizer.steer(direction[None], [memory])
                 model = Weights(model.parameters.add(direction, alpha=-rate), model.buffers + ruling.change.buffers)
-            yield Round(number, exchange, ruling, model)
+            yield Turn(number, model, exchange, ruling)

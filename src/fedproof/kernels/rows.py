@@ -6,7 +6,6 @@ Results as long as a row stay on the matrix's device. Results with an entry per 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,8 +30,7 @@ class Rows:
         return type(self)(self.storage, self.index[positions])
 
     def matrix(self) -> Tensor:
-        whole = np.array_equal(self.index, np.arange(len(self.storage)))
-        return self.storage if whole else self.storage[self._on_device(self.index)]
+        return self.storage.index_select(0, self._on_device(self.index))
 
     def columns(self, step: int) -> Array:
         """Every `step`-th column, on the host."""
@@ -55,8 +53,8 @@ class Rows:
         return torch.stack(parts).sum(dim=0).cpu().numpy()
 
     def weighted_sum(self, weights: Array) -> Tensor:
-        factors = self._on_device(weights)
-        return torch.cat([factors @ block.double() for _, block in self._blocks()]).to(self.storage.dtype)
+        factors, used = self._on_device(weights), self._on_device(weights != 0)  # 0 times NaN would be NaN
+        return torch.cat([factors[used] @ block[used].double() for _, block in self._blocks()]).to(self.storage.dtype)
 
     def scaled(self, factors: Array) -> Tensor:
         column = self._on_device(factors)[:, None]

@@ -5,9 +5,10 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from fedproof.core.component import Adopted, Component
 from fedproof.core.errors import InputError, describe
@@ -25,7 +26,28 @@ class Model(Component):
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         """A plain module that maps a batch of inputs of this shape to a score for each class."""
 
-    def load_weights(self, module: nn.Module) -> None:
+    def make(self, sample: Tensor, classes: int) -> tuple[nn.Module, bool]:
+        """The module with its first weights, tried on two inputs, and whether it takes floats rather than tokens."""
+        module = self.build(tuple(sample.shape[1:]), classes).cpu().float()
+        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+        takes_floats = sample.is_floating_point() or not embeds
+        try:
+            with torch.no_grad():  # this also gives lazy layers their size
+                scores = module.eval()(sample.to(torch.float32 if takes_floats else torch.int64, copy=True))
+        except Exception as error:
+            batch = f"{'floats' if takes_floats else 'integers'} of shape {tuple(sample.shape)}"
+            raise InputError(f"it fails on a batch of {batch} ({describe(error)})") from error
+        if not isinstance(scores, Tensor) or scores.shape != (2, classes):
+            found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+            raise InputError(f"for 2 examples it should return scores of shape (2, {classes}), not {found}")
+        if not any(parameter.requires_grad for parameter in module.parameters()):
+            raise InputError("it has no trainable parameters")
+        if any(parameter.is_complex() for parameter in module.parameters()):
+            raise InputError("it has complex parameters; store their real and imaginary parts instead")
+        self._load_weights(module)
+        return module, takes_floats
+
+    def _load_weights(self, module: nn.Module) -> None:
         if self.weights is None:
             return
         try:
@@ -56,14 +78,16 @@ class OwnModel(Adopted, Model):
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self.label()} failed: {describe(error)}") from error
+            raise InputError(f"{self.caption()} failed: {describe(error)}") from error
         if not isinstance(module, nn.Module):
-            raise InputError(f"{self.label()} should return a torch.nn.Module, not {type(module).__name__}")
+            raise InputError(f"{self.caption()} should return a torch.nn.Module, not {type(module).__name__}")
         return copy_of(module)
 
 
 def copy_of(module: nn.Module) -> nn.Module:
     """A deep copy that keeps the hooks on parameters, which `deepcopy` drops."""
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise InputError("TorchScript modules can't be copied for training; pass the original nn.Module")
     # Tensors computed from parameters, as weight_norm leaves behind, refuse to be deep-copied.
     computed = [value for part in module.modules() for value in vars(part).values() if getattr(value, "grad_fn", None)]
     twin = copy.deepcopy(module, {id(value): value.detach().clone() for value in computed})

@@ -27,6 +27,10 @@ def method(study: Study) -> list[str]:
         )
         if over := max(cell.rounds_over_f or 0 for cell in summary.cells):
             lines.append(f"A round had more than f attackers up to {over:.0f} times a run.")
+        if screened := list(dict.fromkeys(cell.attack for cell in summary.cells if cell.updates_dropped)):
+            lines.append(
+                f"Under {joined(screened)}, screening dropped updates that were not finite before a rule saw them."
+            )
     lines += [f"Not applicable: {reason}." for reason in dict.fromkeys(run.reason for run in study.runs if run.reason)]
     paths = dict.fromkeys(
         (run.outcome.engine, run.outcome.device, run.outcome.engine_reason) for run in study.runs if run.outcome
@@ -61,10 +65,11 @@ def _audit_answer(audit: AuditSummary) -> list[str]:
             " needed to be clearly better than guessing the commonest class. Change training.lr or raise rounds,"
             " and audit again.",
         ]
-    if not audit.ranking:
-        return ["No rule is recommended: no rule and attack both apply at this size."]
+    if audit.recommended_with_trusted_data is None:
+        cause = "none learned even without an attack" if audit.ranking else "no rule and attack both apply at this size"
+        return [f"No rule is recommended: {cause}."]
     standings = {standing.rule: standing for standing in audit.ranking}
-    overall, plain = audit.ranking[0], standings.get(audit.recommended or "")
+    overall, plain = standings[audit.recommended_with_trusted_data], standings.get(audit.recommended or "")
     lines = [_headline(overall, plain, audit.baseline), f"FedAvg with no attack reaches {percent(audit.baseline)}."]
     if plain:
         lines.append(f"Without trusted data on the server: {_verdict(plain, audit.tied, audit.baseline)}")

@@ -29,12 +29,12 @@ class Strip:
 
 def strips(outcome: Outcome, evidence: Evidence) -> list[Strip]:
     """The attackers and the honest clients apart. There are none if the rule does not explain itself."""
-    ids, influence = evidence["ids"], evidence["influence"]
-    if np.isnan(influence).any():
+    if "influence" not in evidence or np.isnan(evidence["influence"]).any():
         return []
+    ids, influence = evidence["ids"], evidence["influence"]
     columns = min(len(ids), _COLUMNS)
     column_of = np.broadcast_to(np.arange(len(ids))[:, None] * columns // len(ids), ids.shape)
-    attackers = np.array(outcome.attackers, np.int64)
+    attackers = np.array([outcome.ids.index(client) for client in outcome.attackers], np.int64)
     result = []
     for title, clients in [("Attackers", attackers), ("Honest", np.setdiff1d(np.arange(outcome.clients), attackers))]:
         if len(clients):
@@ -44,7 +44,7 @@ def strips(outcome: Outcome, evidence: Evidence) -> list[Strip]:
                 np.bincount(pixels, weights, rows * columns) for weights in (influence[own] * ids.shape[1], None)
             )
             picture = _picture(sums.reshape(rows, columns), counts.reshape(rows, columns))
-            names = [str(client) for client in clients] if outcome.clients <= _NAMED_ROWS else []
+            names = [str(outcome.ids[client]) for client in clients] if outcome.clients <= _NAMED_ROWS else []
             result.append(
                 Strip(title, len(clients), float(influence[own].sum() / (influence.sum() or 1)), names, rows, picture)
             )

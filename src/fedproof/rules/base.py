@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fedproof.core.component import Component
+from fedproof.core.keys import Key
 from fedproof.core.settings import Table
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
@@ -22,6 +23,8 @@ class ServerView:
 
     f: int  # how many of them it should tolerate being hostile
     reference: Tensor | None = None  # the server's own update, for a rule that needs trusted data
+    key: Key = field(default_factory=lambda: Key(0))  # for this round's random draws
+    state: dict[str, Any] = field(default_factory=dict)  # whatever the rule puts here lasts until its next round
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,11 @@ class Converted:
         (usual, count), *others = Counter(forms).most_common(2)
         if usual is None or (others and others[0][1] == count):
             raise InputError("the updates do not agree on a shape, or hold something other than numbers")
-        self._model, self.well_formed = (entries[forms.index(usual)], np.array([form == usual for form in forms]))
+        self.well_formed = np.array([form == usual for form in forms])
+        # The precision is the commonest too, or one client could have everybody's values rounded.
+        kinds = {i: _precision(entries[i]) for i in np.flatnonzero(self.well_formed).tolist()}
+        commonest = Counter(kinds.values()).most_common(1)[0][0]
+        self._model = next(entries[i] for i, kind in kinds.items() if kind == commonest)
         first = self._flat(self._model)
         matrix = first.new_empty(len(entries), len(first))
         for row, entry, sound in zip(matrix, entries, self.well_formed, strict=True):
@@ -72,6 +76,7 @@ class Converted:
 
     def _flat(self, entry: Any) -> Tensor:
         parts = [_tensor(_parts(entry)[key]).reshape(-1) for key in _parts(self._model)]
+        parts = [_working(part) if part.is_floating_point() else part for part in parts]
         return _working(parts[0] if len(parts) == 1 else torch.cat(parts))
 
 
@@ -86,6 +91,10 @@ def _form(entry: Any) -> Form | None:
         return None
 
 
+def _precision(entry: Any) -> frozenset[tuple[Any, torch.dtype]]:
+    return frozenset((key, _tensor(part).dtype) for key, part in _parts(entry).items())
+
+
 def _tensor(values: Any) -> Tensor:
     try:
         if not isinstance(values, Tensor):
@@ -95,7 +104,7 @@ def _tensor(values: Any) -> Tensor:
         raise InputError(f"updates should hold real numbers ({describe(error)})") from None
     if values.is_complex():
         raise InputError("updates should hold real numbers, not complex ones")
-    return values.detach()
+    return values.detach().to_dense()
 
 
 def _working(values: Tensor) -> Tensor:

@@ -1,20 +1,18 @@
 """A user's plain function as a rule."""
 
-import torch
+import inspect
 
 from fedproof.core.component import Adopted
-from fedproof.core.errors import InputError
 from fedproof.core.updates import Updates
 
 from .base import Decision, Rule, ServerView
 
 
 class FunctionRule(Adopted, Rule):
-    """A function of the (n, d) tensor of updates, and of `f` if it has such a parameter."""
+    """A function of the (n, d) tensor of updates, and of `f` and `state` if it has such parameters."""
+
+    def limit(self, n: int) -> int | None:
+        return n - 1 if "f" in inspect.signature(self.target).parameters else None
 
     def combine(self, updates: Updates, server: ServerView) -> Decision:
-        aggregate = self.call(updates.matrix.clone(), f=server.f)  # the function may write to its argument
-        if getattr(aggregate, "shape", None) != (updates.d,):
-            found = tuple(aggregate.shape) if hasattr(aggregate, "shape") else type(aggregate).__name__
-            raise InputError(f"{self.label()} should return a vector of shape ({updates.d},), not {found}")
-        return Decision(torch.as_tensor(aggregate).detach().to(updates.matrix))
+        return Decision(self.call(updates.matrix, f=server.f, state=server.state))

@@ -1,5 +1,6 @@
 """Screening, then any pre-aggregators, then a rule."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -13,6 +14,7 @@ from fedproof.kernels.jit import Array
 
 from .base import Decision, PreAggregator, Rule, ServerView, Stage
 from .conversion import Converted
+from .mean import Mean
 
 
 @dataclass(frozen=True)
@@ -38,26 +40,30 @@ class Pipeline:
             raise InputError("the list is empty; name a rule")
         *first, last = self.stages
         if not isinstance(last, Rule):
-            raise InputError(f'{last.label()} only prepares updates; add a rule, as in ["{last.name}", "mean"]')
+            raise InputError(f'{last.caption()} only prepares updates; add a rule, as in ["{last.name}", "mean"]')
         for stage in first:
             if not isinstance(stage, PreAggregator):
-                raise InputError(f"{stage.label()} is a rule, so it must come last and be the only one")
+                raise InputError(f"{stage.caption()} is a rule, so it must come last and be the only one")
         given = {stage.f for stage in self.stages if stage.f is not None}
         if len(given) > 1:
             raise InputError(f"a pipeline has one f, but this one has {sorted(given)}")
         self.rule = last
         self.pre_aggregators = [stage for stage in first if isinstance(stage, PreAggregator)]
+        self._built_in = all(stage.is_built_in for stage in self.stages)
         self.given_f = given.pop() if given else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and self.stages == other.stages
 
     @property
     def needs_trusted_data(self) -> bool:
         return any(stage.needs_trusted_data for stage in self.stages)
 
-    def label(self, without: tuple[str, ...] = ()) -> str:
-        return "+".join(stage.label(without) for stage in self.stages)
+    def caption(self, without: tuple[str, ...] = ()) -> str:
+        return "+".join(stage.caption(without) for stage in self.stages)
 
-    def bare_label(self) -> str:
-        return "+".join(stage.bare_label() for stage in self.stages)
+    def bare_caption(self) -> str:
+        return "+".join(stage.bare_caption() for stage in self.stages)
 
     def uses_f(self, n: int) -> bool:
         return any(stage.limit(n) is not None for stage in self.stages)
@@ -73,25 +79,27 @@ class Pipeline:
                 raise NotApplicable(f"{_unmet(stage, n, f)}; {remedy}")
         return f
 
-    def decide(self, screened: Screened, reference: Tensor | None = None) -> Decision:
-        updates, server = screened.updates, ServerView(screened.f, reference)
+    def decide(self, updates: Updates, server: ServerView) -> Decision:
+        """The updates must have been screened."""
         if updates.n == 0:
             raise TooFewUpdates("no update is finite")
         for stage in self.stages:
             if (limit := stage.limit(updates.n)) is not None and server.f > limit:
                 raise TooFewUpdates(f"after screening, {_unmet(stage, updates.n, server.f)}")
         traces = []
-        for pre_aggregator in self.pre_aggregators:
-            prepared = pre_aggregator.prepare(updates, server)
-            updates = prepared.updates
-            traces.append(prepared.trace_back)
-        decision = self.rule.combine(updates, server)
-        explain = decision.explain
+        with nullcontext() if self._built_in else server.key.seeding_globals():
+            for pre_aggregator in self.pre_aggregators:
+                prepared = pre_aggregator.prepare(updates, server)
+                updates = prepared.updates
+                traces.append(prepared.trace_back)
+            decision = self.rule.combine(updates, server)
+        decision = decision if isinstance(decision, Decision) else Decision(decision)
+        aggregate, explain = decision.aggregate, decision.explain
+        if not self._built_in:
+            aggregate = updates.accepted(aggregate, self.rule.caption())
         if explain is None:
-            return decision
-        return Decision(
-            decision.aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces[::-1], explain())
-        )
+            return Decision(aggregate)
+        return Decision(aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces[::-1], explain()))
 
     def combine_buffers(self, buffers: Updates) -> Tensor:
         # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.
@@ -106,16 +114,16 @@ class Pipeline:
             if np.isfinite(Updates.of(aggregate[None]).norms).all():  # which spares screening its pass over memory
                 return given.like_one(aggregate)
         screened = screen(given.updates, f, given.well_formed)
-        return given.like_one(self.decide(screened, given.vector(reference)).aggregate)
+        return given.like_one(self.decide(screened.updates, ServerView(screened.f, given.vector(reference))).aggregate)
 
 
 def prepare_alone(stage: PreAggregator, updates: Any) -> Any:
     given = Converted(updates)
-    screened = screen(given.updates, -(-given.updates.n // 5) if stage.f is None else stage.f, given.well_formed)
+    screened = screen(given.updates, Pipeline(stage, Mean()).choose_f(given.updates.n), given.well_formed)
     if screened.updates.n == 0:
         raise TooFewUpdates("no update is finite")
     return given.like_all(stage.prepare(screened.updates, ServerView(screened.f)).updates.matrix)
 
 
 def _unmet(stage: Stage, n: int, f: int) -> str:
-    return f"{stage.label(without=('f',))} needs {stage.condition or 'more updates'}, but n = {n} and f = {f}"
+    return f"{stage.caption(without=('f',))} needs {stage.condition or 'more updates'}, but n = {n} and f = {f}"

@@ -3,22 +3,26 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from fedproof.attacks import Attack
 from fedproof.core.settings import Count, OneOrMore, Settings, listed
-from fedproof.data import IID, Data, Holdout, Partition
-from fedproof.data.clients import Clients
+from fedproof.data import Data, Dirichlet, Holdout, Partition, Shift
+from fedproof.data.clients import ClientList, Clients
 from fedproof.federation import Star, Topology
 from fedproof.models import MLP, Model
-from fedproof.rules import Mean, Pipeline
+from fedproof.rules import Mean, Pipeline, PreAggregator
 from fedproof.rules.base import Stage
 from fedproof.training import Training
 from fedproof.training.evaluation import Evaluation
 
 
-def _stages(value: Any) -> tuple[Stage, ...]:
-    return (value if isinstance(value, Pipeline) else Pipeline(*listed(value))).stages
+def _stages(value: Any, info: ValidationInfo) -> tuple[Stage, ...]:
+    stages = value.stages if isinstance(value, Pipeline) else [Stage.resolve(stage) for stage in listed(value)]
+    relayed = getattr(info.data.get("topology"), "one_at_a_time", False)
+    if relayed and stages and isinstance(stages[-1], PreAggregator):  # a lone update needs no rule after it
+        stages = [*stages, Mean()]
+    return Pipeline(*stages).stages
 
 
 def _attacks(value: Any) -> list[Any]:
@@ -55,8 +59,14 @@ class Experiment(Settings):
     """Rounds of training."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to compute. "auto" takes a GPU if there is one."""
-    partition: Annotated[Partition, BeforeValidator(Partition.resolve)] = IID()
-    """How examples are divided among clients."""
+    partition: Annotated[Partition, BeforeValidator(Partition.resolve)] | None = None
+    """How examples are divided among clients. Left out: by the data's own sites, or else iid."""
+    shifts: Annotated[tuple[Annotated[Shift, BeforeValidator(Shift.resolve)], ...], OneOrMore] = ()
+    """Honest differences between clients."""
+    align: Any = None
+    """Maps that bring some clients' inputs in line with the others'. `harmonize` chooses them."""
+    exclude: ClientList = ()
+    """Clients that take no part."""
     holdout: Holdout = Holdout()
     """The trusted and validation sets."""
     training: Training = Training()
@@ -73,6 +83,11 @@ class Experiment(Settings):
     """What `audit` compares."""
     sweep: Mapping[str, Any] | None = None
     """What `sweep` varies: dotted keys, each with a list of values."""
+
+    @classmethod
+    def keys_further_in(cls, key: str) -> list[str]:
+        tables = {"training": Training, "partition": Dirichlet, "topology": Star, "audit": Audit, "holdout": Holdout}
+        return [f"{name}.{key}" for name, table in tables.items() if key in table.model_fields]  # type: ignore[attr-defined]
 
     def table(self, defaults: bool = True) -> dict[str, Any]:
         table = super().table(defaults)

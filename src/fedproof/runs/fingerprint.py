@@ -14,15 +14,15 @@ import torch
 from fedproof.core import own_code
 
 from .setup import Setup
+from .spec import holds_objects
 
 
-def fingerprint(setup: Setup) -> str | None:
+def fingerprint(setup: Setup, in_full: bool) -> str | None:
     """None if the spec holds Python objects other than data: nothing can vouch for what they do."""
     table = setup.experiment.table() | {"data": setup.dataset.digest, "device": setup.device.type}
-    try:
-        content = hashlib.sha256(json.dumps([_with_sources(table), _software()], sort_keys=True).encode())
-    except TypeError:
+    if holds_objects(table):
         return None
+    content = hashlib.sha256(json.dumps([_with_sources(table), in_full, _software()], sort_keys=True).encode())
     for tensor in setup.module.state_dict().values():  # they may come from a file
         content.update(tensor.cpu().contiguous().numpy().tobytes())
     return content.hexdigest()[:24]
@@ -33,7 +33,7 @@ def _with_sources(node: Any) -> Any:
         return {key: _with_sources(value) for key, value in node.items()}
     if isinstance(node, list):
         return [_with_sources(entry) for entry in node]
-    if isinstance(node, str) and own_code.is_reference(node) and (path := own_code.split(node)[0]).is_file():
+    if own_code.is_reference(node) and (path := own_code.split(node)[0]).is_file():
         return [own_code.split(node)[1], own_code.digest(path)]
     return node
 

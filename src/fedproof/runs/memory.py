@@ -23,8 +23,9 @@ def free(device: torch.device) -> int:
 def check(experiment: Experiment, module: nn.Module, clients: int, device: torch.device) -> int:
     """Roughly the bytes that the run needs beside its data."""
     d = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
-    n, recipe = experiment.topology.updates_a_round(clients), experiment.training
-    remembered = min(clients, n * experiment.rounds) if recipe.state == "keep" else 1
+    n, recipe = experiment.topology.models_at_once(clients), experiment.training
+    seen = experiment.topology.updates_a_round(clients)
+    remembered = min(clients, max(n, seen) * experiment.rounds) if recipe.state == "keep" else 1
     pairwise = any(stage.compares_pairs for stage in experiment.rule)
     needs = {
         f"a round of {n:,} updates of {d:,} values; lower topology.per_round or shrink the model": (2 * n + 8) * d * 4,
@@ -32,7 +33,7 @@ def check(experiment: Experiment, module: nn.Module, clients: int, device: torch
         f'the optimiser state of {remembered:,} clients; set training.state = "reset"': (
             recipe.make_optimizer().vectors_kept * remembered * d * 4
         ),
-        f"the record of {experiment.rounds:,} rounds; lower rounds": 2 * experiment.rounds * n * 13,
+        f"the record of {experiment.rounds:,} rounds; lower rounds": 2 * experiment.rounds * (seen * 13 + 500),
     }
     total, available = sum(needs.values()), free(device)
     if total > available:

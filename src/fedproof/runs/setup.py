@@ -1,19 +1,24 @@
 """From a spec to a federation that is ready to train. Every mistake in the spec surfaces here."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fedproof.attacks.base import Coalition
 from fedproof.core.errors import InputError, NotApplicable, blamed_on, describe
 from fedproof.core.keys import Key
-from fedproof.data import Dataset, Examples, Holdings
-from fedproof.federation.adversary import Adversary
+from fedproof.data import IID, Dataset, Holdings, Natural
+from fedproof.data.clients import choose, numbers_of
+from fedproof.data.population import Population
+from fedproof.federation.adversary import Adversary, Gang
 from fedproof.federation.stages import Federation
-from fedproof.models import Model
+from fedproof.kernels.jit import Array
 from fedproof.rules import Pipeline
 from fedproof.training.engines import Engine, choose_engine
+from fedproof.training.layout import Weights
 from fedproof.training.local import Trainer
 
 from . import memory
@@ -22,12 +27,13 @@ from .experiment import Experiment
 
 @dataclass(frozen=True)
 class Setup:
-    experiment: Experiment  # with f and the rate filled in
+    experiment: Experiment  # with the partition, f and the rate filled in
     dataset: Dataset
+    population: Population
     device: torch.device
-    module: nn.Module  # holding the initial weights
+    module: nn.Module
+    start: Weights
     federation: Federation
-    validation: Examples
     bytes_needed: int
 
     @property
@@ -39,37 +45,40 @@ def set_up(experiment: Experiment) -> Setup:
     key, device, recipe = Key(experiment.seed), _device(experiment.device), experiment.training
     with blamed_on("data"):
         dataset = experiment.data.load()
-    labels = dataset.train.y.numpy()
-    with blamed_on("holdout"):
-        split = experiment.holdout.split(labels, dataset.classes, key.at("holdout"))
-    with blamed_on("partition"):
-        holdings = experiment.partition.divide(split.clients, labels, dataset.classes, key.at("partition"))
-    with blamed_on("topology"):
-        experiment.topology.check(len(holdings), experiment.rounds)
+    with blamed_on("model"), key.at("model").seeding_globals():
+        module, takes_floats = experiment.model.make(dataset.train.x[:2], len(dataset.classes))
+    if takes_floats:
+        dataset = dataset.as_floats
+    experiment = experiment.but(partition=experiment.partition or (Natural() if dataset.sites else IID()))
+    order, population = _population(experiment, dataset, key)
+    holdings, members = population.holdings, _members(experiment, population)
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
-    n, defence = experiment.topology.updates_a_round(len(holdings)), Pipeline(*experiment.rule)
+
+    n, defence = experiment.topology.models_at_once(len(members)), Pipeline(*(s.renewed() for s in experiment.rule))
+    experiment.topology.admit(defence, experiment.attacks)
     with blamed_on("rule"):
         f = defence.choose_f(n)
-        if defence.needs_trusted_data and len(split.trusted) == 0:
-            raise NotApplicable(f"{defence.label()} needs trusted data, but holdout.trusted is 0")
-    with blamed_on("attacks"):
-        adversary = Adversary(experiment.attacks, len(holdings), dataset.classes, experiment.rounds, key.at("attacks"))
-    with blamed_on("model"):
-        module = _build(experiment.model, dataset, key.at("model"))
-    needed = memory.check(experiment, module, len(holdings), device)
+        if defence.needs_trusted_data and len(population.trusted) == 0:
+            raise NotApplicable(f"{defence.caption()} needs trusted data, but holdout.trusted is 0")
+    needed = memory.check(experiment, module, len(members), device)
 
-    train, root = dataset.train.to(device), Holdings(split.trusted, np.array([0, len(split.trusted)]))
-    batch_sizes = recipe.batch_sizes(np.append(holdings.sizes, root.sizes))
+    train, root = population.train.to(device), Holdings.of_one(population.trusted)
+    batch_sizes = recipe.batch_sizes(np.append(holdings.sizes, [*root.sizes, holdings.sizes[members].sum()]))
     with blamed_on("model"):
-        engine = _engine(module.to(device), train.x[:2], dataset.classes, batch_sizes)
+        engine = _engine(module.to(device), train.x[:2], len(dataset.classes), batch_sizes)
+    clients, start = Trainer(engine, recipe, train, holdings), engine.layout.read(module)
+    with blamed_on("attacks"):
+        gangs = _gangs(experiment, dataset, population, order, members)
+        adversary = Adversary(gangs, clients, start, experiment.rounds, key.at("attacks"))
     server = Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None
-    federation = Federation(
-        Trainer(engine, recipe, train, holdings), server, defence, f, adversary, experiment.rounds, key
-    )
-    rule = (*defence.stages[:-1], defence.rule.but(f=f)) if defence.uses_f(n) else defence.stages
+    federation = Federation(population.ids, members, clients, server, defence, f, adversary, experiment.rounds, key)
+    with blamed_on("topology"):
+        experiment.topology.check(federation)
+
+    rule = (*experiment.rule[:-1], experiment.rule[-1].but(f=f)) if defence.uses_f(n) else experiment.rule
     resolved = experiment.but(rule=rule, training=recipe.but(lr=recipe.base_rate))
-    return Setup(resolved, dataset, device, module, federation, train.take(split.validation), needed)
+    return Setup(resolved, dataset, population, device, module, start, federation, needed)
 
 
 def _device(wanted: str) -> torch.device:
@@ -80,26 +89,38 @@ def _device(wanted: str) -> torch.device:
     return torch.device("cpu")
 
 
-def _build(model: Model, dataset: Dataset, key: Key) -> nn.Module:
-    sample = dataset.train.x[:2].clone()
-    with key.seeding_globals():
-        module = model.build(dataset.shape, dataset.classes).cpu().float()
-        try:
-            with torch.no_grad():
-                scores = module.eval()(sample)  # which also gives lazy layers their size
-        except Exception as error:
-            kind = "floats" if sample.is_floating_point() else "integers"
-            raise InputError(
-                f"it fails on a batch of {kind} of shape {tuple(sample.shape)} ({describe(error)})"
-            ) from error
-    if not isinstance(scores, Tensor) or scores.shape != (2, dataset.classes):
-        found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
-        wanted = f"scores of shape (2, {dataset.classes})"
-        raise InputError(f"for 2 examples of {dataset.classes} classes it should return {wanted}, not {found}")
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise InputError("it has no trainable parameters")
-    model.load_weights(module)
-    return module
+def _population(experiment: Experiment, dataset: Dataset, key: Key) -> tuple[Array, Population]:
+    """Attackers are drawn from the front of one random order and shifted clients from its back, to keep them apart."""
+    assert experiment.partition
+    population = Population.of(dataset, experiment.holdout, experiment.partition, key)
+    order, shifts = key.at("attacks").numpy().permutation(len(population.ids)), experiment.shifts
+    if (shifts or experiment.align) and not dataset.train.x.is_floating_point():
+        raise InputError("the inputs are tokens, which can't be shifted or aligned", "shifts" if shifts else "align")
+    with blamed_on("shifts"):
+        chosen = choose([shift.clients for shift in shifts], population.ids, order[::-1])
+        changes = [partial(shift.apply, dataset=dataset, key=key.at("shift", i)) for i, shift in enumerate(shifts)]
+        population = population.changed(list(zip(chosen, changes, strict=True)))
+    return order, population
+
+
+def _members(experiment: Experiment, population: Population) -> Array:
+    with blamed_on("exclude"):
+        members = np.delete(np.arange(len(population.ids)), numbers_of(experiment.exclude, population.ids))
+        if len(members) == 0:
+            raise InputError("leaves no client")
+    return members
+
+
+def _gangs(
+    experiment: Experiment, dataset: Dataset, population: Population, order: Array, members: Array
+) -> list[Gang]:
+    with blamed_on("clients"):
+        chosen = choose([attack.clients for attack in experiment.attacks], population.ids, order)
+    gangs = []
+    for attack, numbers in zip(experiment.attacks, chosen, strict=True):
+        mask = np.bincount(np.intersect1d(numbers, members), minlength=len(order)) > 0
+        gangs.append(Gang(attack.renewed(), mask, Coalition(int(mask.sum()), len(members), dataset.classes)))
+    return gangs
 
 
 def _engine(module: nn.Module, sample: Tensor, classes: int, batch_sizes: set[int]) -> Engine:

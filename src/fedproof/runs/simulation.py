@@ -1,6 +1,5 @@
-"""Playing a federation's rounds, recording what the server saw, and scoring the model."""
+"""Playing a federation's rounds, and summing them up."""
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -10,10 +9,12 @@ import torch
 from torch import Tensor
 
 from fedproof.core.records import Evidence, Outcome, Point
-from fedproof.federation.stages import Round
 from fedproof.kernels import threads
-from fedproof.training.evaluation import Score, evaluate
+from fedproof.training.evaluation import Score
+from fedproof.training.layout import Weights
 
+from .ledger import Ledger
+from .scoring import Scorer
 from .setup import Setup
 
 
@@ -24,82 +25,66 @@ class Finished:
     state_dict: dict[str, Tensor] | None
 
 
-def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None) -> Finished:
-    experiment, federation, engine = setup.experiment, setup.federation, setup.engine
-    model, test, ledger = (engine.layout.read(setup.module), setup.dataset.test.to(setup.device), _Ledger(setup))
+def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, in_full: bool = False) -> Finished:
+    """`in_full` also keeps the final model and the evidence that diagnosis needs."""
+    experiment, model, tester = setup.experiment, setup.start, Scorer(setup, setup.population.test)
     with threads.claimed(), torch.no_grad(), _exact(setup.device):
-        score = evaluate(engine, model, test)
-        curve = [_point(0, score)]
-        for played in experiment.topology.play(federation, model):
-            model = played.model
-            ledger.add(played)
+        ledger, score = Ledger(setup, in_full), tester.overall(model)
+        curve = [Point(round=0, accuracy=score.accuracy, loss=score.loss)]
+        for turn in experiment.topology.play(setup.federation, model):
+            model = turn.model
+            ledger.add(turn)
+            if not turn.ends_round:
+                continue
             after_round()
-            if experiment.evaluation.is_due(played.number, experiment.rounds):
-                score = evaluate(engine, model, test)
-                curve.append(_point(played.number, score))
-                if not model.parameters.isfinite().all():
-                    break  # there is no way back
-        validation = evaluate(engine, model, setup.validation).accuracy if len(setup.validation) else None
-        diverged = not (math.isfinite(score.loss) and model.parameters.isfinite().all()) or ledger.honest_all_failed
-    uses_f = federation.defence.uses_f(ledger.width)
-    outcome = Outcome(
+            if experiment.evaluation.is_due(turn.number, experiment.rounds):
+                lost = not model.parameters.isfinite().all(dim=-1).any()  # and there is no way back
+                score = tester.overall(model, final=lost or turn.number == experiment.rounds)
+                curve.append(Point(round=turn.number, accuracy=score.accuracy, loss=score.loss))
+                if lost:
+                    break
+        outcome = _outcome(setup, model, tester, score, curve, ledger)
+        return Finished(outcome, ledger.evidence(), _state_dict(setup, model) if in_full else None)
+
+
+def _outcome(setup: Setup, model: Weights, tester: Scorer, score: Score, curve: list[Point], ledger: Ledger) -> Outcome:
+    federation, ids, validator = setup.federation, setup.population.ids, Scorer(setup, setup.population.validation)
+    validation = validator.overall(model) if len(setup.population.validation.examples) else None
+    uses_f = federation.defence.uses_f(setup.experiment.topology.models_at_once(len(federation.members)))
+    diverged = score.loss is None or not model.parameters.isfinite().all() or ledger.honest_all_failed
+    return Outcome(
         status="diverged" if diverged else "finished",
         accuracy=score.accuracy,
         class_accuracy=score.class_accuracy,
-        validation_accuracy=validation,
-        loss=curve[-1].loss,
-        classes=list(setup.dataset.class_names),
+        client_accuracy=tester.by_client(model, score)[0],
+        loss=score.loss,
+        validation_accuracy=validation.accuracy if validation else None,
+        validation_loss=validation.loss if validation else None,
+        client_validation_loss=validator.by_client(model, validation)[1] if validation else [],
+        validation_confusion=validation.confusion.tolist() if validation else [],
+        classes=list(setup.dataset.classes),
         class_totals=score.totals.tolist(),
         confusion=score.confusion.tolist(),
         curve=curve,
-        rule=federation.defence.label(without=("f",)),
+        topology=setup.experiment.topology.name,
+        rule=federation.defence.caption(without=("f",)),
         f=federation.f if uses_f else None,
-        clients=len(federation.clients.holdings),
-        attackers=federation.adversary.ids,
+        clients=len(ids),
+        names=None if isinstance(ids, range) else list(ids),
+        attackers=[ids[number] for number in np.flatnonzero(federation.adversary.members).tolist()],
         rounds_over_f=ledger.over_f if uses_f else None,
         rounds_skipped=ledger.skipped,
-        updates_dropped=int((~ledger.evidence["passed"]).sum()),
+        updates_dropped=ledger.dropped,
         device=setup.device.type,
-        engine=engine.name,
-        engine_reason=engine.reason,
+        engine=setup.engine.name,
+        engine_reason=setup.engine.reason,
     )
-    engine.layout.write(model, setup.module)
+
+
+def _state_dict(setup: Setup, model: Weights) -> dict[str, Tensor]:
+    setup.engine.layout.write(model[0] if model.is_several else model, setup.module)
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
-    state = {name: value.cpu().contiguous().clone() for name, value in setup.module.state_dict().items()}
-    return Finished(outcome, ledger.evidence, state)
-
-
-class _Ledger:
-    """The server's evidence, and beside it the tallies that need to know who attacked."""
-
-    def __init__(self, setup: Setup) -> None:
-        self._federation, self._rounds = setup.federation, 0
-        self.width = setup.experiment.topology.updates_a_round(len(setup.federation.clients.holdings))
-        shape = setup.experiment.rounds, self.width
-        types = {"ids": np.int32, "norms": np.float32, "passed": np.bool_, "influence": np.float32}
-        self._arrays: Evidence = {name: np.empty(shape, kind) for name, kind in types.items()}
-        self.over_f = self.skipped = 0
-        self.honest_all_failed = False
-
-    @property
-    def evidence(self) -> Evidence:
-        return {name: array[: self._rounds] for name, array in self._arrays.items()}
-
-    def add(self, played: Round) -> None:
-        updates, ruling = played.exchange.updates, played.ruling
-        row = {"ids": updates.ids, "norms": updates.norms, "passed": ruling.passed, "influence": ruling.influence}
-        with np.errstate(over="ignore"):
-            for name, values in row.items():
-                self._arrays[name][self._rounds] = values
-        attacking = self._federation.adversary.among(updates.ids, played.number)
-        self._rounds += 1
-        self.over_f += int(attacking.sum() > self._federation.f)
-        self.skipped += ruling.change is None
-        self.honest_all_failed = not attacking.all() and not ruling.passed[~attacking].any()
-
-
-def _point(number: int, score: Score) -> Point:
-    return Point(round=number, accuracy=score.accuracy, loss=score.loss if math.isfinite(score.loss) else None)
+    return {name: value.cpu().contiguous().clone() for name, value in setup.module.state_dict().items()}
 
 
 def _exact(device: torch.device) -> AbstractContextManager[object]:

@@ -1,5 +1,6 @@
 """Reading a spec from TOML, and changing it by dotted keys."""
 
+import glob
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
@@ -14,7 +15,7 @@ from .experiment import Experiment
 
 Spec = Experiment | Mapping[str, Any] | str | PathLike[str]
 
-PLACEHOLDER = "<Python object"
+_ONE_OF = ("steps", "epochs")
 _PATH_KEYS = {"weights", "path", "test", "trusted"}
 
 
@@ -42,7 +43,7 @@ def table_of(spec: Spec) -> Table:
 
 
 def parse_change(text: str) -> tuple[str, Any]:
-    """`key=value`, where the value is TOML or else a bare word."""
+    """`key=value`, where the value is TOML or else a bare word. With no value, the key is removed."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes dotted.key=value, not {text!r}")
@@ -51,7 +52,7 @@ def parse_change(text: str) -> tuple[str, Any]:
     except tomllib.TOMLDecodeError as error:
         if value.lstrip().startswith(("[", "{")):
             raise InputError(f'{value} is not valid TOML; put names in quotes, as in ["krum"]', key) from error
-        return key.strip(), value.strip()
+        return key.strip(), value.strip() or None
 
 
 def changed(table: Table, changes: Mapping[str, Any]) -> Table:
@@ -70,7 +71,14 @@ def storable(node: Any) -> Any:
         return {str(key): storable(value) for key, value in node.items() if value is not None}
     if isinstance(node, list | tuple):
         return [storable(entry) for entry in node]
-    return node if isinstance(node, str | int | float) else f"{PLACEHOLDER}: {own_code.name_of(node)}>"
+    return node if isinstance(node, str | int | float) else f"<Python object: {own_code.name_of(node)}>"
+
+
+def holds_objects(node: Any) -> bool:
+    """Is there anything in this table that TOML could not hold?"""
+    if isinstance(node, Mapping | list | tuple):
+        return any(map(holds_objects, node.values() if isinstance(node, Mapping) else node))
+    return not isinstance(node, str | int | float | None)
 
 
 def _with(node: Any, path: list[str], value: Any, parent: str) -> Any:
@@ -90,17 +98,23 @@ def _with(node: Any, path: list[str], value: Any, parent: str) -> Any:
         node = node.table(defaults=False)
     if not isinstance(node, Mapping):
         node = {} if node is None or isinstance(node, list) else {"name": node}
-    return {**node, step: _with(node.get(step), rest, value, step)}
+    if parent == "sweep" and ".".join(path) in node:
+        step, rest = ".".join(path), []
+    rivals = _ONE_OF if parent == "training" and step in _ONE_OF else ()
+    table = {key: entry for key, entry in node.items() if key not in rivals}
+    table[step] = _with(node.get(step), rest, value, step)
+    return {key: entry for key, entry in table.items() if entry is not None}
 
 
 def _anchored(node: Any, key: str, folder: Path) -> Any:
     """Make the paths of files that lie beside the spec independent of the working directory."""
     if isinstance(node, dict):
-        return {name: _anchored(value, name.rpartition(".")[2], folder) for name, value in node.items()}
+        inherited = key if key in _PATH_KEYS else ""  # a table of site = file
+        return {name: _anchored(value, inherited or name.rpartition(".")[2], folder) for name, value in node.items()}
     if isinstance(node, list):
         return [_anchored(entry, key, folder) for entry in node]
     if isinstance(node, str) and (key in _PATH_KEYS or own_code.is_reference(node)):
-        file = own_code.split(node)[0] if own_code.is_reference(node) else node
-        if (folder / file).exists():
+        file = folder / (node.rpartition(".py")[0] + ".py" if own_code.is_reference(node) else node)
+        if file.exists() or glob.glob(str(file)):  # noqa: PTH207
             return str(folder.resolve() / Path(node).expanduser())
     return node

@@ -1,6 +1,5 @@
 """Every rule under every attack, and which rule holds."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -40,12 +39,13 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
     given = experiment_of(spec)
     plan, base = _resolved(given), given.alone().but(rule=Mean(), attacks=())
     assert plan.rules and plan.attacks and plan.attackers is not None
-    clients = len(set_up(base).federation.clients.holdings)
+    setup = set_up(base)
+    base, clients = base.but(partition=setup.experiment.partition), len(setup.federation.members)
     with blamed_on("audit", "attackers"):
         attackers = count_of(plan.attackers, clients)
         if not 0 < attackers < clients:
             raise InputError(f"an audit needs both attackers and honest clients, but {attackers} of {clients} attack")
-    f = -(-attackers * base.topology.updates_a_round(clients) // clients)
+    f = -(-attackers * base.topology.models_at_once(clients) // clients)
 
     with blamed_on("audit"):
         rules = _by_label([Pipeline(*stages) for stages in plan.rules], "rules")
@@ -53,7 +53,7 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
     columns: dict[str, list[Attack]] = {CLEAN: []}
     columns |= {label: [attack.but(clients=plan.attackers)] for label, attack in attacks.items()}
     grid = [(rule, _with_f(rules[rule], f), attack) for rule, attack in product(rules, columns)]
-    if not any(pipeline.label(without=("f",)) == "mean" for pipeline in rules.values()):
+    if not any(pipeline.caption(without=("f",)) == "mean" for pipeline in rules.values()):
         grid.append((BASELINE, Pipeline(Mean(f=f)), CLEAN))
     if len(grid) * plan.seeds > MAX_RUNS:
         raise InputError(f"{len(grid) * plan.seeds:,} runs are more than the limit of {MAX_RUNS:,}", "audit")
@@ -86,18 +86,22 @@ def _resolved(experiment: Experiment) -> Audit:
     usual_attackers = experiment.attacks[0].clients if experiment.attacks else 0.2
     return plan.but(
         rules=plan.rules or [*standard, *own_rule],
-        attacks=plan.attacks or list({attack.label(): attack for attack in STANDARD_ATTACKS + own_attacks}.values()),
+        attacks=plan.attacks or list({attack.caption(): attack for attack in STANDARD_ATTACKS + own_attacks}.values()),
         attackers=usual_attackers if plan.attackers is None else plan.attackers,
     )
 
 
 def _by_label(entries: Sequence[Entry], key: str) -> dict[str, Entry]:
     """An entry goes by its name, and shows its settings only where another has the same name."""
-    names = [entry.bare_label() for entry in entries]
-    labels = [entry.label() if names.count(name) > 1 else name for entry, name in zip(entries, names, strict=True)]
-    for label, count in Counter(labels).items():
-        if count > 1:
-            raise InputError(f"{label} is listed {count} times", key)
+    names = [entry.bare_caption() for entry in entries]
+    labels = [entry.caption() if names.count(name) > 1 else name for entry, name in zip(entries, names, strict=True)]
+    for place, entry in enumerate(entries):
+        if entry in entries[:place]:
+            raise InputError(f"{labels[place]} is listed twice", key)
+    labels = [
+        f"{label} #{labels[:i].count(label) + 1}" if labels.count(label) > 1 else label
+        for i, label in enumerate(labels)
+    ]
     return dict(zip(labels, entries, strict=True))
 
 

@@ -23,7 +23,7 @@ def summarize(runs: list[Run], trusting: set[str], attackers: int, f: int) -> Au
     standings = [_standing(row, trusting) for row in rows if any(cell.attack != CLEAN for cell in row)]
     ranking = sorted(standings, key=lambda standing: (-standing.worst, -standing.clean))
     needed = _accuracy_that_shows_learning(first)
-    candidates = ranking if accuracy >= needed else []
+    candidates = [standing for standing in ranking if min(accuracy, standing.clean) >= needed]
     best, tied = _best([standing for standing in candidates if not standing.needs_trusted_data])
     best_of_all, tied_of_all = _best(candidates)
     return AuditSummary(
@@ -48,7 +48,8 @@ def _baseline_label(runs: list[Run]) -> str:
 
 def _cell(runs: list[Run]) -> AuditCell:
     over_f = mean_of([run.outcome.rounds_over_f for run in runs if run.outcome])
-    return AuditCell(**dict(average(runs)), **runs[0].labels, rounds_over_f=over_f)
+    dropped = mean_of([run.outcome.updates_dropped for run in runs if run.outcome])
+    return AuditCell(**dict(average(runs)), **runs[0].labels, rounds_over_f=over_f, updates_dropped=dropped)
 
 
 def _standing(cells: list[AuditCell], trusting: set[str]) -> Standing:

@@ -19,11 +19,11 @@ from fedproof.kernels import threads
 from fedproof.runs import memory
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.fingerprint import fingerprint
-from fedproof.runs.folder import Folder
+from fedproof.runs.folder import MODEL, Folder
 from fedproof.runs.result import Result
 from fedproof.runs.setup import set_up
 from fedproof.runs.simulation import Finished, simulate
-from fedproof.runs.spec import PLACEHOLDER, storable
+from fedproof.runs.spec import holds_objects, storable
 
 from . import workers
 from .progress import Progress
@@ -37,19 +37,21 @@ MAX_RUNS = 100_000
 class Job:
     labels: dict[str, Any]
     experiment: Experiment
+    in_full: bool = False  # keep its model, and the evidence that diagnosis needs
 
 
 @dataclass(frozen=True)
 class _Task:
     key: str
+    in_full: bool
     experiment: Experiment
     portable: bool  # another process would get the same bits
     bytes_needed: int
 
 
 class Runner:
-    def __init__(self, out: Out, progress: bool | None, keep_models: bool = False) -> None:
-        self._out, self._keep_models = out, keep_models
+    def __init__(self, out: Out, progress: bool | None) -> None:
+        self._out = out
         self._progress = Progress(progress)
         self._folder: Folder | None = None
         self._done: dict[str, Run] = {}
@@ -57,7 +59,7 @@ class Runner:
 
     def run(self, jobs: list[Job]) -> list[Run]:
         """A job that does not apply is marked so, unless none does. Any other mistake stops all before training."""
-        tasks = [self._plan(job.experiment) for job in jobs]
+        tasks = [self._plan(job) for job in jobs]
         if isinstance(tasks[0], NotApplicable) and all(isinstance(task, NotApplicable) for task in tasks):
             raise tasks[0]
         self._folder = None if self._out is None else Folder.claim(Path(self._out))
@@ -73,25 +75,26 @@ class Runner:
         ]
 
     def conclude(self, spec: Table, summary: Summary, runs: list[Run]) -> Result:
+        """The model of the first run, if it was kept, is the study's."""
         result = Result(Study(storable(spec), summary, runs), self._models.get(runs[0].key))
         if self._folder:
             result.publish(self._folder)
         return result
 
-    def _plan(self, experiment: Experiment) -> _Task | NotApplicable:
+    def _plan(self, job: Job) -> _Task | NotApplicable:
         try:
-            setup = set_up(experiment)
+            setup = set_up(job.experiment)
         except NotApplicable as reason:
             return reason.with_traceback(None)
-        key = (None if self._out is None else fingerprint(setup)) or uuid.uuid4().hex
-        portable = setup.engine.name == "tuned" and PLACEHOLDER not in str(storable(setup.experiment.table()))
-        return _Task(key, setup.experiment, portable, setup.bytes_needed + setup.dataset.train.x.nbytes)
+        key = (None if self._out is None else fingerprint(setup, job.in_full)) or uuid.uuid4().hex
+        portable = setup.engine.name == "tuned" and not holds_objects(setup.experiment.table())
+        return _Task(key, job.in_full, setup.experiment, portable, setup.bytes_needed + setup.dataset.train.x.nbytes)
 
     def _reuse(self, task: _Task) -> bool:
-        if not (self._folder and (outcome := self._folder.finished_run(task.key, self._keep_models))):
+        if not (self._folder and (outcome := self._folder.finished_run(task.key, task.in_full))):
             return False
         self._done[task.key] = Run({}, 0, task.key, outcome, evidence=partial(self._folder.evidence, task.key))
-        self._models[task.key] = self._folder.state_dict(task.key) if self._keep_models else None
+        self._models[task.key] = self._folder.state_dict(task.key) if task.in_full else None
         return True
 
     def _compute(self, pending: deque[_Task]) -> None:
@@ -110,16 +113,29 @@ class Runner:
 
     def _here(self, task: _Task) -> None:
         with self._progress.run(task.experiment.rounds) as after_round:
-            self._keep(task, simulate(set_up(task.experiment), after_round))
+            self._keep(task, simulate(set_up(task.experiment), after_round, task.in_full))
 
     def _there(self, task: _Task, remotely: workers.Remote) -> None:
         with self._progress.run(task.experiment.rounds):
-            self._keep(task, remotely(task.experiment.table(), self._keep_models))
+            self._keep(task, remotely(task.experiment.table(), task.in_full))
 
     def _keep(self, task: _Task, finished: Finished) -> None:
-        finished = finished if self._keep_models else replace(finished, state_dict=None)
         if self._folder:
             self._folder.save_run(task.key, finished)
         evidence = partial(self._folder.evidence, task.key) if self._folder else finished.evidence.copy
         self._done[task.key] = Run({}, 0, task.key, finished.outcome, evidence=evidence)
         self._models[task.key] = finished.state_dict
+
+
+def outliving(experiment: Experiment, out: Out) -> Experiment:
+    """Weights that the study is about to replace are named by their lasting copy, so that its spec repeats it."""
+    weights = experiment.model.weights
+    if (
+        out is None
+        or weights is None
+        or Path(weights).resolve() != Path(out, MODEL).resolve()
+        or not Path(weights).exists()
+    ):
+        return experiment
+    lasting = Path(out, "runs", Folder(Path(out)).study().runs[0].key, MODEL).resolve()
+    return experiment.but(model=experiment.model.but(weights=lasting))

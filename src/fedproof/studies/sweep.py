@@ -9,6 +9,7 @@ from typing import Any
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.records import SweepRow, SweepSummary
 from fedproof.core.settings import Table
+from fedproof.data import Data
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.result import Result
 from fedproof.runs.spec import Spec, changed, storable, table_of
@@ -28,6 +29,9 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
     base = {key: value for key, value in table.items() if key not in ("sweep", "audit")}
     with blamed_on("sweep"):
         axes = _axes(table.get("sweep"))
+    if "data" in base and not any(key.partition(".")[0] == "data" for key in swept_keys(table)):
+        with blamed_on("data"):
+            base["data"] = Data.resolve(base["data"])  # so that all runs share one copy
     seeds: Axis = next((axis for axis in axes if axis[0].keys() == {"seed"}), [{}])
     axes = [axis for axis in axes if axis is not seeds]
     points = [{key: value for part in parts for key, value in part.items()} for parts in product(*axes)]
@@ -41,6 +45,11 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
         SweepSummary(axes=[list(axis[0]) for axis in axes], rows=rows),
         runs,
     )
+
+
+def swept_keys(table: Table) -> list[str]:
+    with blamed_on("sweep"):
+        return [key for axis in _axes(table.get("sweep")) for key in axis[0]]
 
 
 def _axes(table: Any) -> list[Axis]:

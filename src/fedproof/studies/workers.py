@@ -1,10 +1,10 @@
 """Runs side by side, in this process and in further ones."""
 
+import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from fedproof.core.settings import Table
@@ -28,9 +28,7 @@ def side_by_side(
 
     cores = threads.available() // lanes
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores))
-    pool = ProcessPoolExecutor(
-        lanes - 1, env=limits, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    pool = ProcessPoolExecutor(lanes - 1, env=limits, initializer=_keep_quiet)
     failures: list[BaseException] = []
 
     def drain(work: Callable[[Task], None]) -> None:
@@ -62,6 +60,11 @@ def side_by_side(
         raise failures[0]
 
 
-def _simulate(table: Table, keep_model: bool) -> Finished:
-    finished = simulate(set_up(Experiment(**table)))
-    return finished if keep_model else replace(finished, state_dict=None)
+def _keep_quiet() -> None:
+    """The first process answers Ctrl-C, and owns stdout."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+
+
+def _simulate(table: Table, in_full: bool) -> Finished:
+    return simulate(set_up(Experiment(**table)), in_full=in_full)

@@ -1,5 +1,6 @@
 """Scoring a model on held-out examples."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,20 @@ class Score:
 
     confusion: Array  # true class by predicted class
     totals: Array  # examples of each class
-    loss: float
+    right: Array  # for each example
+    losses: Array
+
+    @classmethod
+    def joined(cls, parts: "list[Score]") -> "Score":
+        """Several models' scores on the same examples, as one."""
+        fields = [np.stack(values) for values in zip(*(vars(part).values() for part in parts), strict=True)]
+        return cls(fields[0].sum(axis=0), fields[1].sum(axis=0), fields[2].mean(axis=0), fields[3].mean(axis=0))
+
+    @property
+    def loss(self) -> float | None:
+        """None if it is not finite."""
+        mean = float(self.losses.mean(dtype=np.float64))
+        return mean if math.isfinite(mean) else None
 
     @property
     def accuracy(self) -> float:
@@ -69,6 +83,6 @@ def evaluate(engine: Engine, model: Weights, examples: Examples) -> Score:
         best = table.max(axis=0)
         table -= best
         losses = np.log(np.exp(table).sum(axis=0)) - table[labels, np.arange(len(labels))]
-    cells = (labels * classes + values.argmax(dim=1).cpu().numpy())[np.isfinite(best)]
-    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
-    return Score(confusion, np.bincount(labels, minlength=classes), float(losses.mean(dtype=np.float64)))
+    cells, finite = labels * classes + values.argmax(dim=1).cpu().numpy(), np.isfinite(best)
+    confusion = np.bincount(cells[finite], minlength=classes**2).reshape(classes, classes)
+    return Score(confusion, np.bincount(labels, minlength=classes), finite & (cells == labels * (classes + 1)), losses)

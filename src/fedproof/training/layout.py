@@ -14,11 +14,18 @@ class Weights:
     parameters: Tensor  # the trainable ones
     buffers: Tensor  # running statistics and counters
 
-    def as_rows(self) -> "Weights":
-        return Weights(self.parameters[None], self.buffers[None])
+    @property
+    def is_several(self) -> bool:
+        return self.parameters.ndim == 2
 
-    def __getitem__(self, rows: slice) -> "Weights":
+    def repeated(self, count: int) -> "Weights":
+        return Weights(self.parameters.repeat(count, 1), self.buffers.repeat(count, 1))
+
+    def __getitem__(self, rows: int | slice | Tensor) -> "Weights":
         return Weights(self.parameters[rows], self.buffers[rows])
+
+    def __add__(self, change: "Weights") -> "Weights":
+        return Weights(self.parameters + change.parameters, self.buffers + change.buffers)
 
 
 class Packing:

@@ -1,6 +1,6 @@
 """A round of local training: one model out, an update from each client back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,19 +20,41 @@ from .loss import cross_entropy_slopes
 from .optimizers import Memory
 from .recipe import Training
 
-Tamper = Callable[[Examples], Examples]
+
+@dataclass(frozen=True)
+class Overlay:
+    """Inputs and labels that take the place of some training examples' own."""
+
+    examples: Examples
+    new_x: Array  # for each training row, its place in `examples`, or -1 if it stays
+    new_y: Array
+
+    @classmethod
+    def of(cls, clean: Examples, rows: Array, changed: Examples) -> "Overlay":
+        """Only what differs is replaced, so that two overlays on one client both take effect."""
+        before, places = clean.take(rows), np.full((2, len(clean)), -1)
+        for place, differs in zip(
+            places, [(before.x != changed.x).flatten(1).any(1), before.y != changed.y], strict=True
+        ):
+            place[rows] = np.where(differs.cpu(), np.arange(len(rows)), -1)
+        return cls(changed, *places)
+
+    def lay_over(self, batch: Examples, rows: Array) -> None:
+        for target, source, places in [(batch.x, self.examples.x, self.new_x), (batch.y, self.examples.y, self.new_y)]:
+            if len(hits := np.flatnonzero(places[rows] >= 0)):
+                target[hits] = source[places[rows[hits]]]
 
 
 @dataclass(frozen=True)
 class Assignment:
     """What a round asks of its clients."""
 
-    model: Weights
+    model: Weights  # one for all of them, or a row for each
     ids: Array
     steps: Array  # for each of them
     rate: float
     key: Key
-    tampering: Mapping[int, Tamper]  # by client: what it does to each batch before training on it
+    overlays: Sequence[Overlay] = ()
 
 
 class Trainer:
@@ -59,29 +81,37 @@ class Trainer:
             self.engine.each(partial(self._take_steps, task, self._out), hands)
         return self._out
 
+    def gather(self, rows: Array, overlays: Sequence[Overlay]) -> Examples:
+        """These training examples as their clients have them."""
+        examples = _gather(self.examples, rows)
+        for overlay in overlays:
+            overlay.lay_over(examples, rows)
+        return examples
+
     def _take_one_step(self, task: Assignment, out: Weights, group: slice) -> None:
         """Clients share the received weights and never need their own, which saves most memory traffic."""
         ids, updates = task.ids[group], out[group]
+        start = task.model[group] if task.model.is_several else task.model
         ((batch, labels),) = self._batches(task, ids, task.steps[group])
-        models = Weights(task.model.parameters[None], updates.buffers.copy_(task.model.buffers))
+        models = Weights(torch.atleast_2d(start.parameters), updates.buffers.copy_(start.buffers))
         if self.optimizer.vectors_kept or self.recipe.weight_decay:
-            self._directions(models, batch, labels, self._memories(ids, task.model), updates.parameters)
+            self._directions(models, batch, labels, self._memories(ids, updates), updates.parameters)
             updates.parameters.mul_(-task.rate)
         else:
             self.engine.gradients(models, batch, _mean_loss(batch, labels, -task.rate), updates.parameters)
-        updates.buffers.sub_(task.model.buffers)
+        updates.buffers.sub_(start.buffers)
 
     def _take_steps(self, task: Assignment, out: Weights, group: Array) -> None:
-        ids, start = task.ids[group], task.model
+        ids, places = task.ids[group], torch.as_tensor(group, device=out.parameters.device)
+        start = task.model[places] if task.model.is_several else task.model
         local = Weights(*(_rows_like(part, len(ids)).copy_(part) for part in (start.parameters, start.buffers)))
         models, directions = local, _rows_like(start.parameters, len(ids))
-        memories = self._memories(ids, start)
+        memories = self._memories(ids, local)
         for batch, labels in self._batches(task, ids, task.steps[group]):
             if (active := batch.models) < len(directions):
                 models, directions, memories = local[:active], directions[:active], memories[:active]
             self._directions(models, batch, labels, memories, directions)
             models.parameters.add_(directions, alpha=-task.rate)
-        places = torch.as_tensor(group, device=start.parameters.device)
         out.parameters.index_copy_(0, places, local.parameters.sub_(start.parameters))
         out.buffers.index_copy_(0, places, local.buffers.sub_(start.buffers))
 
@@ -91,11 +121,11 @@ class Trainer:
             out.add_(models.parameters, alpha=self.recipe.weight_decay)
         self.optimizer.steer(out, memories)
 
-    def _memories(self, ids: Array, model: Weights) -> list[Memory]:
+    def _memories(self, ids: Array, like: Weights) -> list[Memory]:
         kept = self.memories if self.recipe.state == "keep" and self.optimizer.vectors_kept else {}
         for client in ids.tolist():
             if client not in kept:
-                kept[client] = self.optimizer.fresh(model.parameters)
+                kept[client] = self.optimizer.fresh(like.parameters[0])
         return [kept[client] for client in ids.tolist()]
 
     def _batches(self, task: Assignment, ids: Array, steps: Array) -> Iterator[tuple[Batch, Tensor]]:
@@ -103,16 +133,9 @@ class Trainer:
         rows = np.empty((steps[0], len(ids) * self._batch), np.int64)
         key, held, whole_epochs = np.uint64(task.key.value), self.holdings, self.recipe.epochs is not None
         sampling.deal(key, ids, held.rows, held.edges, steps, self._batch, whole_epochs, starts, rows)
-        tamperers = [(i, task.tampering[client]) for i, client in enumerate(ids.tolist()) if client in task.tampering]
         for step, active in enumerate(np.searchsorted(-steps, -np.arange(steps[0])).tolist()):
             edges = starts[step, : active + 1]
-            examples = _gather(self.examples, rows[step, : edges[-1]])
-            for i, tamper in tamperers:
-                if i < active:
-                    own = Examples(examples.x[edges[i] : edges[i + 1]], examples.y[edges[i] : edges[i + 1]])
-                    changed = tamper(own)
-                    own.x.copy_(changed.x)
-                    own.y.copy_(changed.y)
+            examples = self.gather(rows[step, : edges[-1]], task.overlays)
             yield Batch(examples.x, edges, partial(_module_key, task.key, ids, step)), examples.y
 
 
@@ -138,7 +161,7 @@ def _gather(examples: Examples, rows: Array) -> Examples:
     return Examples(torch.from_numpy(x), torch.from_numpy(examples.y.numpy()[rows]))
 
 
-def _rows_like(vector: Tensor, count: int) -> Tensor:
-    if has_kernels(vector.device) and len(vector):
-        return torch.from_numpy(aligned(count, len(vector)))  # NumPy asks for huge pages, torch does not
-    return vector.new_empty(count, len(vector))
+def _rows_like(model: Tensor, count: int) -> Tensor:
+    if has_kernels(model.device) and model.numel():
+        return torch.from_numpy(aligned(count, model.shape[-1]))  # NumPy asks for huge pages, torch does not
+    return model.new_empty(count, model.shape[-1])

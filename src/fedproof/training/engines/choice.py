@@ -12,7 +12,7 @@ from fedproof.core.keys import Key
 from fedproof.kernels.devices import has_kernels
 from fedproof.models.base import copy_of
 
-from ..layout import Layout, Weights
+from ..layout import Layout
 from .base import Batch, Engine
 from .habits import Habits
 from .loop import Loop
@@ -42,6 +42,10 @@ def choose_engine(module: nn.Module, sample: Tensor, classes: int, batch_sizes: 
 def _tuned(module: nn.Module, sample: Tensor, batch_sizes: Iterable[int]) -> Engine:
     if sample.dtype != torch.float32:
         raise Unproven("its inputs are integers")
+    for part in module.modules():
+        stock = type(part).__module__.startswith("torch.nn") and not isinstance(part, nn.Linear | nn.Conv2d)
+        if stock and list(part.parameters(recurse=False)):
+            raise Unproven(f"{type(part).__name__} has no kernel")
     layout, shape = Layout(module), tuple(sample.shape[1:])
     training = lower(trace(module.train(), sample[0], batch_sizes), module, layout, shape)
     return Tuned(layout, training, lower(trace(module.eval(), sample[0], ()), module, layout, shape))
@@ -51,8 +55,7 @@ def _vectorized(module: nn.Module, habits: Habits, sample: Tensor, classes: int)
     if len(dict(module.named_parameters(remove_duplicate=False))) > len(dict(module.named_parameters())):
         raise Unproven("it has tied weights")
     engine = Vectorized(module, habits, classes, "clients are batched on the device")
-    model = engine.layout.read(module)
-    models = Weights(model.parameters.repeat(2, 1), model.buffers.repeat(2, 1))
+    models = engine.layout.read(module).repeated(2)
     batch = Batch(torch.cat([sample, sample]), np.array([0, 2, 4]), Key)
     try:
         with warnings.catch_warnings(action="error", category=UserWarning):  # vmap warns when it loops inside

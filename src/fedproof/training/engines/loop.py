@@ -103,4 +103,4 @@ class Loop(Engine):
 def pull_back(scores: Tensor, slopes: Slopes, sources: list[Tensor]) -> list[Tensor]:
     # Handing autograd the slopes as `grad_outputs` would make it import SymPy, which takes a second.
     surrogate = (scores * slopes(scores.detach())).sum()
-    return list(torch.autograd.grad(surrogate, sources, materialize_grads=True))
+    return [gradient.to_dense() for gradient in torch.autograd.grad(surrogate, sources, materialize_grads=True)]

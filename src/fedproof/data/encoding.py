@@ -1,0 +1,84 @@
+"""From a table's columns to a model's inputs."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedproof.core.records import Record
+from fedproof.kernels.jit import Array
+
+_COMMA = re.compile(r"[-+]?(\d{1,3}([. \u00a0\u202f]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?")
+_POINT = re.compile(r"[-+]?(\d{1,3}([, '\u00a0\u202f]\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?")
+
+
+class Numeric(Record):
+    """Standardised. A missing value becomes the mean."""
+
+    name: str
+    mean: float
+    scale: float
+
+    @classmethod
+    def fitted(cls, name: str, values: Array) -> "Numeric":
+        known = values[~np.isnan(values)]
+        mean, scale = (known.mean(), known.std()) if len(known) else (0, 0)
+        return cls(name=name, mean=mean, scale=scale if scale > 1e-12 * abs(mean) else 1)
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def encode(self, values: Array) -> Array:
+        return np.nan_to_num((values[:, None] - self.mean) / self.scale)
+
+
+class Categorical(Record):
+    """One input for each value. A missing or unknown value sets none."""
+
+    name: str
+    values: list[str]
+
+    @classmethod
+    def fitted(cls, name: str, values: Array) -> "Categorical":
+        return cls(name=name, values=sorted(set(values.tolist()) - {""}))
+
+    @property
+    def features(self) -> list[str]:
+        return [f"{self.name} = {value}" for value in self.values]
+
+    def encode(self, values: Array) -> Array:
+        return values[:, None] == np.array(self.values, values.dtype)
+
+
+class Encoder(Record):
+    columns: list[Numeric | Categorical]
+
+    @property
+    def features(self) -> list[str]:
+        return [feature for column in self.columns for feature in column.features]
+
+    def encode(self, table: Mapping[str, Array]) -> Array:
+        return np.hstack([column.encode(table[column.name]) for column in self.columns], dtype=np.float32)
+
+
+def numbers(cells: Array, decimal: str) -> Array:
+    """NaN for a cell that is empty, and infinity for one that is no number."""
+    if decimal == ".":
+        try:
+            values = np.where(cells == "", "0", cells).astype(np.float64)
+            return np.where(cells == "", np.nan, np.where(np.isfinite(values), values, np.inf))
+        except ValueError:
+            pass
+    distinct, places = np.unique(cells, return_inverse=True)
+    return np.array([_number(cell, decimal) for cell in distinct.tolist()])[places]
+
+
+def _number(cell: str, decimal: str) -> float:
+    cell = cell.replace("\u2212", "-")
+    if not (re.search(r"^\D*\d", cell) and (_COMMA if decimal == "," else _POINT).fullmatch(cell)):
+        return np.inf if cell else np.nan
+    try:
+        return float(re.sub(rf"[^-+\deE{decimal}]", "", cell).replace(",", "."))
+    except ValueError:
+        return np.inf

@@ -1,0 +1,126 @@
+"""Reading a table file into named columns of text."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from fedproof.core.errors import InputError, describe, suggestion
+from fedproof.kernels.jit import Array
+
+TEXT = np.dtypes.StringDType()
+MAX_BYTES = 2 * 10**9
+_SEPARATORS = "\t;|, "  # of two that fit equally well the earlier wins: commas also occur in numbers
+_HEAD, _CHUNK = 100, 50_000  # rows
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    columns: dict[str, Array]  # by name, as `folded` spells it
+    names: dict[str, str]  # the same names as the file spells them
+    rows: Array  # each row's number in the file
+
+    def column(self, name: str) -> Array:
+        if folded(name) not in self.columns:
+            raise InputError(f"{self.path} has no column {name!r}; {suggestion(name, self.names.values())}")
+        return self.columns[folded(name)]
+
+    def mistake(self, name: str, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, row {self.rows[row]}, column {self.names[folded(name)]!r}: {problem}")
+
+
+def folded(text: str) -> str:
+    return " ".join(text.split()).casefold()
+
+
+def read(path: Path, landmark: str, names: Sequence[str] | None, encoding: str) -> Sheet:
+    """The header is the first row that holds `landmark`, so titles above it do no harm. With `names` there is none."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:.0f} GB; save it as npz")
+        grid = np.strings.strip(_grid(path, landmark, encoding))
+    except UnicodeError as error:
+        raise InputError(
+            f'{path} is not {encoding} text; save it as UTF-8, or set encoding = "cp1252" or "utf-16"'
+        ) from error
+    except InputError:
+        raise
+    except Exception as error:  # each reader has errors of its own
+        raise InputError(f"can't read {path} ({describe(error)})") from error
+    filled = grid != ""
+    rows = np.flatnonzero(filled.any(axis=1))
+    if len(rows) == 0:
+        raise InputError(f"{path} is empty")
+    headers = [row for row in rows[:_HEAD] if _holds(grid[row], landmark) and filled[row].sum() > 1]
+    if headers:
+        header, rows = grid[headers[0]].tolist(), rows[rows > headers[0]]
+    elif names:
+        header = [*names, *[""] * (grid.shape[1] - len(names))]
+    else:
+        cells = filter(None, grid[rows[filled[rows[:_HEAD]].sum(axis=1).argmax()]].tolist())
+        raise InputError(
+            f"{path} has no column {landmark!r}; {suggestion(landmark, cells)}. If it has no header, give `columns`"
+        )
+    return _named(path, header, grid[rows], rows + 1)
+
+
+def _named(path: Path, header: list[str], body: Array, rows: Array) -> Sheet:
+    if len(body) == 0 or len(header) > body.shape[1]:
+        raise InputError(f"{path} has {len(body):,} rows of {body.shape[1]} cells, for {len(header)} columns")
+    for name, count in Counter(map(folded, filter(None, header))).items():
+        if count > 1:
+            raise InputError(f"{path} has {count} columns named {name!r}; rename one")
+    for place, name in enumerate(header):
+        # A first column without a name is the row index that pandas and R write.
+        if place and not name and (stray := body[:, place] != "").any():
+            row = stray.argmax()
+            raise InputError(f"{path}, row {rows[row]}: {body[row, place]!r} is in a column that has no name")
+    names = {folded(name): name for name in header if name}
+    return Sheet(path, {key: body[:, header.index(name)] for key, name in names.items()}, names, rows)
+
+
+def _holds(row: Iterable[object], landmark: str) -> bool:
+    return any(folded(str(cell)) == folded(landmark) for cell in row)
+
+
+def _grid(path: Path, landmark: str, encoding: str) -> Array:
+    match path.suffix.lower():
+        case ".parquet":
+            import duckdb
+
+            table = duckdb.connect().read_parquet(str(path)).select("coalesce(columns(*)::varchar, '')")
+            names = duckdb.connect().read_parquet(str(path)).columns
+            return np.vstack([np.array(names, TEXT), np.array(list(table.fetchnumpy().values()), TEXT).T])
+        case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+            from python_calamine import CalamineWorkbook
+
+            book = CalamineWorkbook.from_path(path)
+            sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+            fitting = [rows for rows in sheets if any(_holds(row, landmark) for row in rows[:_HEAD])]
+            if len(fitting) > 1:
+                raise InputError(f"{len(fitting)} sheets of {path} have a column {landmark!r}; save each on its own")
+            return _padded([[str(cell) for cell in row] for row in (fitting or sheets)[0]])
+    with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file:
+        head = list(islice(file, _HEAD))
+        separator = max(_SEPARATORS, key=lambda separator: _evenly_split(head, separator))
+        file.seek(0)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+        chunks = [_padded(chunk) for chunk in iter(lambda: list(islice(reader, _CHUNK)), [])] or [_padded([])]
+    width = max(chunk.shape[1] for chunk in chunks)
+    return np.vstack([np.hstack([chunk, np.full((len(chunk), width - chunk.shape[1]), "", TEXT)]) for chunk in chunks])
+
+
+def _evenly_split(lines: list[str], separator: str) -> int:
+    """How many of the lines this separator cuts into the same number of cells."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if len(row) > 1)
+    return max(widths.values(), default=0) // (2 if separator == " " else 1)
+
+
+def _padded(rows: list[list[str]]) -> Array:
+    width = max(map(len, rows), default=0)
+    return np.array([row + [""] * (width - len(row)) for row in rows], TEXT).reshape(len(rows), width)

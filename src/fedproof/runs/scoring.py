@@ -1,0 +1,45 @@
+"""Scoring a run's model, or its clients' own models. Beside the adversary, only this knows who attacks."""
+
+import numpy as np
+
+from fedproof.data.population import HeldOut
+from fedproof.kernels.jit import Array
+from fedproof.training.evaluation import Score, evaluate
+from fedproof.training.layout import Weights
+
+from .setup import Setup
+
+_MODELS_IN_A_CURVE, _CLIENTS_LISTED = 10, 1000
+
+
+class Scorer:
+    def __init__(self, setup: Setup, held_out: HeldOut) -> None:
+        self._engine, self._members = setup.engine, setup.federation.members
+        self._examples, self._owners = held_out.examples.to(setup.device), held_out.owners
+        self._clients = len(setup.population.ids)
+        honest = np.flatnonzero(~setup.federation.adversary.members[self._members])
+        self._judged = honest if len(honest) else np.arange(len(self._members))
+
+    def overall(self, model: Weights, final: bool = True) -> Score:
+        """Of several models, the honest clients' are scored together; before the end, only the first few."""
+        if not model.is_several:
+            return evaluate(self._engine, model, self._examples)
+        rows = self._judged if final else self._judged[:_MODELS_IN_A_CURVE]
+        return Score.joined([evaluate(self._engine, model[row], self._examples) for row in rows.tolist()])
+
+    def by_client(self, model: Weights, overall: Score) -> tuple[list[float | None], list[float | None]]:
+        """Each client's accuracy and loss on its own examples, with its own model if it has one."""
+        if self._clients > _CLIENTS_LISTED:
+            return [], []
+        right, losses = overall.right, overall.losses
+        if model.is_several:
+            right, losses = np.full((2, len(self._owners)), np.nan)
+            for row, client in enumerate(self._members.tolist()):
+                if len(own := np.flatnonzero(self._owners == client)):
+                    score = evaluate(self._engine, model[row], self._examples.take(own))
+                    right[own], losses[own] = score.right, score.losses
+        return self._means(right), self._means(losses)
+
+    def _means(self, values: Array) -> list[float | None]:
+        sums, counts = (np.bincount(self._owners + 1, part, self._clients + 1)[1:] for part in (values, None))
+        return [float(total / n) if n and np.isfinite(total) else None for total, n in zip(sums, counts, strict=True)]
