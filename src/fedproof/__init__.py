@@ -5,20 +5,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import attacks, data, federation, models, rules, training
+    from . import attacks, data, federation, forensics, models, rules, training
     from .core.errors import InputError
     from .runs.catalogue import entries as list  # noqa: F401
     from .runs.catalogue import init
     from .runs.experiment import Experiment
     from .runs.result import Result, load, report
     from .studies.audit import audit
+    from .studies.diagnose import diagnose
+    from .studies.harmonize import harmonize
     from .studies.single import run
     from .studies.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
-    "Experiment", "InputError", "Result", "attacks", "audit", "data", "federation", "init", "load", "models",
-    "report", "rules", "run", "sweep", "training",
+    "Experiment", "InputError", "Result", "attacks", "audit", "data", "diagnose", "federation", "forensics",
+    "harmonize", "init", "load", "models", "report", "rules", "run", "sweep", "training",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `fedproof --help` does not wait for torch.
@@ -27,6 +29,8 @@ _HOMES = {
     "InputError": "core.errors:InputError",
     "Result": "runs.result:Result",
     "audit": "studies.audit:audit",
+    "diagnose": "studies.diagnose:diagnose",
+    "harmonize": "studies.harmonize:harmonize",
     "init": "runs.catalogue:init",
     "list": "runs.catalogue:entries",
     "load": "runs.result:load",

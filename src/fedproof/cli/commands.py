@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 import fedproof
+from fedproof.core.errors import InputError
 
 if TYPE_CHECKING:
     from fedproof.runs.result import Result
@@ -63,6 +64,40 @@ def sweep(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
 
 
 @app.command(sort_key=3)
+def diagnose(source: Path, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Say who cheats and who merely differs. SOURCE is a spec, or the folder of a finished run."""
+    if not source.is_dir():
+        return _compute(fedproof.diagnose, source, options)
+    if options.changes:
+        raise InputError("--set needs a spec; a results folder is judged as it is")
+    from fedproof.runs.folder import REPORT
+
+    out = options.out or Path("results") / f"{source.resolve().name}-diagnose"
+    _present(fedproof.diagnose(source, out=out), out / REPORT, options.as_json)
+
+
+@app.command(sort_key=4)
+def harmonize(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Align the parties whose inputs differ, and train again."""
+    _compute(fedproof.harmonize, spec, options)
+
+
+@app.command(sort_key=5)
+def predict(
+    folder: Path,
+    rows: Path,
+    /,
+    *,
+    client: Annotated[str | None, Parameter(help="Whose rows these are, if some clients were aligned.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the class of each of the ROWS, a table or an npz file, by the model in a results FOLDER."""
+    with redirect_stdout(sys.stderr):
+        labels = fedproof.load(folder).predict(rows, client)
+    print(json.dumps({"predictions": [{"label": label} for label in labels]}) if as_json else "\n".join(labels))
+
+
+@app.command(sort_key=6)
 def report(
     folder: Path,
     /,
@@ -78,7 +113,7 @@ def report(
     _present(result, path, as_json)
 
 
-@app.command(name="list", sort_key=4)
+@app.command(name="list", sort_key=7)
 def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
     """List what a spec can hold, or describe one NAME or kind."""
     from fedproof.runs.catalogue import entries
@@ -92,7 +127,7 @@ def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
         show(found)
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=8)
 def init(path: Path = Path("spec.toml"), /) -> None:
     """Write a commented spec to start from."""
     written = fedproof.init(path)

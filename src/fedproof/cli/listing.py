@@ -12,8 +12,10 @@ from fedproof.runs.catalogue import Entry
 
 def show(entries: list[Entry]) -> None:
     console = Console()
-    if len(entries) == 1:
-        return _describe(entries[0], console)
+    if len({entry.name for entry in entries}) == 1:
+        for entry in entries:
+            _describe(entry, console)
+        return
     for kind, members in groupby(entries, key=lambda entry: entry.kind):
         console.print(Text(kind, "bold"))
         console.print(_grid([(entry.name, entry.description.partition("\n")[0]) for entry in members]), "")

@@ -13,8 +13,9 @@ from .settings import Table
 Id = int | str  # a client's number, or its own name
 Status = Literal["finished", "diverged", "not applicable"]
 
-# What the server saw. Each array has a row for each round and a column for each update:
-# `ids`, `norms`, `passed` (screening) and `influence`.
+Verdict = Literal["ok", "different", "suspect", "unknown"]
+
+# What the server saw. docs/results.md lists the arrays.
 Evidence = dict[str, Array]
 
 
@@ -108,6 +109,8 @@ class AuditSummary(Record):
 
 class SweepRow(Average):
     settings: dict[str, Any]
+    class_accuracy: dict[str, float | None]
+    client_accuracy: dict[str, float | None]  # empty beyond 100 clients
 
 
 class SweepSummary(Record):
@@ -116,7 +119,67 @@ class SweepSummary(Record):
     rows: list[SweepRow]
 
 
-Summary = Annotated[Outcome | AuditSummary | SweepSummary, Field(discriminator="command")]
+class ClientVerdict(Record):
+    id: Id
+    verdict: Verdict
+    reason: str
+    classes: list[str]  # whose labels look wrong, pair by pair
+    crossing: float | None  # of its most crossed pair of classes
+    offset: float | None  # of its inputs from the median client's, in standard deviations
+    influence: float | None  # that the rule gave it, where 1 is an equal share
+    auror: bool | None  # whether that baseline would remove it
+
+
+class Jump(Record):
+    """A relay's training loss just before and after a hand-over."""
+
+    source: Id
+    target: Id
+    before: float
+    after: float
+
+
+class Rerun(Record):
+    last: Id
+    validation_accuracy: float | None
+    swapped: list[tuple[str, str]]
+
+
+class Diagnosis(Record):
+    command: Literal["diagnose"] = "diagnose"
+    clients: list[ClientVerdict]
+    accuracy: float
+    accuracy_without_suspects: float | None = None
+    jumps: list[Jump]
+    reruns: list[Rerun] = []
+
+
+class Party(Record):
+    """Accuracies are on its own test examples."""
+
+    id: Id
+    divergent: bool
+    reason: str
+    map: str | None
+    examples: int
+    validation_loss: float | None  # before
+    before: float | None
+    after: float | None
+    excluded: float | None  # with the divergent parties left out of training
+    median: float | None
+    krum: float | None
+    alone: float | None
+
+
+class Harmony(Record):
+    command: Literal["harmonize"] = "harmonize"
+    clients: list[Party]
+    reference: list[Id]
+    before: float
+    after: float
+
+
+Summary = Annotated[Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony, Field(discriminator="command")]
 
 
 @dataclass(frozen=True)

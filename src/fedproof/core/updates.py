@@ -58,7 +58,11 @@ class Updates:
     @cached_property
     def column_sample(self) -> Array:
         """A few hundred evenly spaced columns, as rows. An odd step avoids following a layer's shape."""
-        return np.ascontiguousarray(self._rows.columns(self._sample_step).T)
+        return np.ascontiguousarray(self._rows.sample(self._sample_step).T)
+
+    def columns(self, places: Tensor) -> Tensor:
+        """Each update's values at these places."""
+        return self._rows.storage[:, places][self._rows.index]
 
     def take(self, positions: Array) -> "Updates":
         """Some of the updates, without copying them."""
@@ -182,6 +186,9 @@ class _Joined(Updates):
     @cached_property
     def column_sample(self) -> Array:
         return self._extended(self._base.column_sample, self._newcomer.column_sample)
+
+    def columns(self, places: Tensor) -> Tensor:
+        return self.matrix[:, places]
 
     def take(self, positions: Array) -> Updates:
         old, new = positions[positions < self._base.n], positions[positions >= self._base.n]

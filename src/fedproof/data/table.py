@@ -105,7 +105,7 @@ class Table(FromFiles):
         others = [self.label, *filter(None, (self.client, self.group)), *self.drop]
         for name in (*others, *self.categorical):
             sheet.column(name)
-        names = [key for key in sorted(sheet.names) if key not in map(folded, others)]
+        names = [sheet.names[key] for key in sorted(sheet.names) if key not in map(folded, others)]
         if not names:
             raise InputError(f"{sheet.path} has no columns left to learn from")
         return names
@@ -134,9 +134,9 @@ class Table(FromFiles):
             return joined
         distinct, places = np.unique(np.concatenate([sheet.column(name) for sheet in parts]), return_inverse=True)
         if numeric is None and len(distinct) > min(_MAX_CATEGORIES, max(20, len(places) // 3)):
-            found = f"its {len(distinct):,} different texts, such as {distinct[-1]!r}, look like ids, dates or units"
+            sample = f"its {len(distinct):,} different texts, such as {distinct[-1]!r}, look like ids, dates or units"
             advice = "make them plain numbers, or list the column in `drop` or `categorical`"
-            raise InputError(f"column {name!r} of {parts[0].path}: {found}; {advice}")
+            raise InputError(f"column {name!r} of {parts[0].path}: {sample}; {advice}")
         return np.array([_canonical(cell) for cell in distinct.tolist()], TEXT)[places]
 
     def _tags(self, parts: list[Sheet], files: Files, spellings: dict[str, str]) -> Tags:

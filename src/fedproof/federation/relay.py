@@ -10,10 +10,13 @@ from fedproof.core.errors import InputError, NotApplicable, blamed_on
 from fedproof.data.clients import ClientList, numbers_of
 from fedproof.kernels.jit import Array
 from fedproof.rules import Clip, Mean, Pipeline
+from fedproof.training.evaluation import evaluate
 from fedproof.training.layout import Weights
 
 from .stages import Federation, Turn
 from .topology import Topology
+
+_SCORED = 256  # of a client's examples
 
 
 class Relay(Topology):
@@ -55,4 +58,20 @@ class Relay(Topology):
                 exchange = federation.collect(model, client[None], number)
                 ruling = federation.defend(exchange, number)
                 model = model + ruling.change if ruling.change else model
-                yield Turn(number, model, exchange, ruling, ends_round=client == visits[-1])
+                losses = _losses(federation, client, number, exchange.sent, model)
+                yield Turn(number, model, exchange, ruling, client == visits[-1], losses)
+
+
+def _losses(
+    federation: Federation, client: int, number: int, received: Weights, passed_on: Weights
+) -> dict[str, float]:
+    """The client's own account of its loss as the model comes and goes, and the server's check of the result."""
+    clients = federation.clients
+    held = clients.holdings[client]
+    own = clients.gather(held[:: -(-len(held) // _SCORED)], federation.adversary.overlays(number))
+    pairs = {
+        "arrival_loss": (received, own),
+        "leaving_loss": (passed_on, own),
+        "trusted_loss": (passed_on, federation.trusted),
+    }
+    return {name: float(evaluate(clients.engine, *pair).losses.mean()) for name, pair in pairs.items() if len(pair[1])}

@@ -17,6 +17,7 @@ from fedproof.core.errors import TooFewUpdates
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
 from fedproof.core.updates import Updates
+from fedproof.data import Examples
 from fedproof.kernels.jit import Array
 from fedproof.rules import ServerView
 from fedproof.rules.pipeline import Pipeline, screen
@@ -33,6 +34,8 @@ class Exchange:
     """A round's traffic, as the server sees it."""
 
     sent: Weights
+    rate: float
+    steps: int  # that a typical client was asked to take
     updates: Updates
     buffers: Updates | None
     reference: Tensor | None  # the server's own update
@@ -56,6 +59,7 @@ class Turn:
     exchange: Exchange | None = None  # None where there is no server
     ruling: Ruling | None = None
     ends_round: bool = True
+    losses: dict[str, float] = field(default_factory=dict)  # around a relay's hand-over
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Federation:
     ids: Sequence[Id]  # of all clients
     members: Array  # the numbers of those that take part
     clients: Trainer
+    trusted: Examples
     server: Trainer | None  # trains on the trusted set, if the defence needs that
     defence: Pipeline
     f: int
@@ -81,15 +86,17 @@ class Federation:
         sizes = self.clients.holdings.sizes[ids]
         task = self.assignment(model, ids, self.clients.recipe.steps_for(sizes), number)
         trained, reference = self.clients.train(task), None
+        typical = np.sort(task.steps)[len(ids) // 2, None]
         if self.server:  # as many steps as a typical client, or its update would be too short a yardstick
-            typical = np.sort(task.steps)[len(ids) // 2, None]
             own = Assignment(model, _SERVER, typical, task.rate, self.key.at("server", number))
             reference = self.server.train(own).parameters[0]
         honest = Updates.of(trained.parameters, ids, sizes)
         for row, vector in self.adversary.craft(honest, number, partial(self._rehearse, reference, number), self.f):
             trained.parameters[row] = vector
         buffers = Updates.of(trained.buffers, ids, sizes) if len(model.buffers) else None
-        return Exchange(model, Updates.of(trained.parameters, ids, sizes), buffers, reference)
+        return Exchange(
+            model, task.rate, int(typical[0]), Updates.of(trained.parameters, ids, sizes), buffers, reference
+        )
 
     def defend(self, exchange: Exchange, number: int) -> Ruling:
         """Screen the updates and apply the rule."""

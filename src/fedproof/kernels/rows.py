@@ -32,7 +32,7 @@ class Rows:
     def matrix(self) -> Tensor:
         return self.storage.index_select(0, self._on_device(self.index))
 
-    def columns(self, step: int) -> Array:
+    def sample(self, step: int) -> Array:
         """Every `step`-th column, on the host."""
         return self.storage[:, ::step].cpu().numpy()[self.index]
 

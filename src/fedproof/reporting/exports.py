@@ -6,9 +6,10 @@ from typing import Any
 
 import tomli_w
 
-from fedproof.core.records import AuditSummary, Outcome, Study, SweepSummary
+from fedproof.core.records import Study
 from fedproof.core.settings import Table
 
+from .views import view_of
 from .words import setting
 
 
@@ -17,16 +18,7 @@ def spec_toml(spec: Table) -> str:
 
 
 def metrics_csv(study: Study) -> str:
-    """One tidy row for a run, for each cell of an audit, or for each setting of a sweep."""
-    match study.summary:
-        case Outcome() as outcome:
-            plain = {key: value for key, value in outcome if not isinstance(value, list) and key != "command"}
-            by_class = zip(outcome.classes, outcome.class_accuracy, strict=True)
-            return _csv([plain | {f"accuracy[{name}]": value for name, value in by_class}])
-        case AuditSummary() as audit:
-            return _csv([{"rule": cell.rule, "attack": cell.attack} | dict(cell) for cell in audit.cells])
-        case SweepSummary() as sweep:
-            return _csv([row.settings | row.model_dump(exclude={"settings"}) for row in sweep.rows])
+    return _csv(view_of(study).rows())
 
 
 def curves_csv(study: Study) -> str:

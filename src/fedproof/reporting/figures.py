@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#222222"]
+_ACCURACY = "test accuracy"
 _DASHES = ["solid", "dashed", "dotted"]
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c8cdd3",
@@ -44,15 +45,16 @@ class Charts:
     legend: dict[str, tuple[str, str]]
 
 
-def charts(panels: dict[str, dict[str, Line]], x_label: str, marked: bool = False) -> Charts:
-    """A chart of accuracies for each panel. A name has the same look in all of them."""
+def charts(panels: dict[str, dict[str, Line]], x_label: str, marked: bool = False, y_label: str = _ACCURACY) -> Charts:
+    """A chart for each panel. A name has the same look in all of them."""
     names = dict.fromkeys(name for lines in panels.values() for name in lines)
     legend = {
         name: (_COLOURS[i % len(_COLOURS)], _DASHES[i // len(_COLOURS) % len(_DASHES)]) for i, name in enumerate(names)
     }
     width = 3.6 if len(panels) > 1 else 6.0
     return Charts(
-        [Chart(title, _draw(lines, legend, x_label, marked, width)) for title, lines in panels.items()], legend
+        [Chart(title, _draw(lines, legend, (x_label, y_label), marked, width)) for title, lines in panels.items()],
+        legend,
     )
 
 
@@ -60,10 +62,12 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _draw(lines: dict[str, Line], legend: dict[str, tuple[str, str]], x_label: str, marked: bool, width: float) -> str:
+def _draw(
+    lines: dict[str, Line], legend: dict[str, tuple[str, str]], labels: tuple[str, str], marked: bool, width: float
+) -> str:
     import matplotlib
     from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter, PercentFormatter
+    from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, 2.8))
@@ -85,8 +89,11 @@ def _draw(lines: dict[str, Line], legend: dict[str, tuple[str, str]], x_label: s
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.minorticks_off()
-        axes.set(xlabel=x_label, ylabel="test accuracy", ylim=(0, 1.01))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        elif all(isinstance(x, int) for x in places):
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(0, 1.01 if labels[1] == _ACCURACY else None))
+        if labels[1] == _ACCURACY:
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return data_url(buffer.getvalue(), "image/svg+xml")

@@ -29,7 +29,7 @@ class Strip:
 
 def strips(outcome: Outcome, evidence: Evidence) -> list[Strip]:
     """The attackers and the honest clients apart. There are none if the rule does not explain itself."""
-    if "influence" not in evidence or np.isnan(evidence["influence"]).any():
+    if np.isnan(evidence["influence"]).any():
         return []
     ids, influence = evidence["ids"], evidence["influence"]
     columns = min(len(ids), _COLUMNS)

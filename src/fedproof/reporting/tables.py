@@ -1,11 +1,9 @@
-"""The main table of each kind of study, for the terminal and the page alike."""
+"""Tables, for the terminal and the page alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
-from fedproof.core.records import AuditSummary, Average, Outcome, Study, SweepSummary
-
-from .words import setting
+from fedproof.core.records import Average
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,10 @@ class Figure:
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: list[str]
-    rows: list[list[str | Figure]]
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Figure]]
+    note: str = ""  # for the page
+    prose: bool = False  # its last column holds sentences
 
     @property
     def footnote(self) -> str | None:
@@ -38,36 +38,10 @@ class Table:
         return "* diverged with at least one seed" if diverged else None
 
 
-def main_table(study: Study) -> Table:
-    match study.summary:
-        case Outcome() as outcome:
-            pairs = zip(outcome.classes, outcome.class_accuracy, strict=True)
-            return Table(
-                "Test accuracy by class (%)", ["class", "accuracy"], [[name, Figure(value)] for name, value in pairs]
-            )
-        case AuditSummary() as audit:
-            return _heat_map(audit)
-        case SweepSummary() as sweep:
-            keys = [key for axis in sweep.axes for key in axis]
-            rows: list[list[str | Figure]] = [
-                [
-                    *(setting(row.settings.get(key)) for key in keys),
-                    Figure.of(row, row.settings),
-                    "" if row.spread is None else f"{100 * row.spread:.1f}",
-                    str(row.seeds),
-                ]
-                for row in sweep.rows
-            ]
-            return Table("Test accuracy (%)", [*keys, "accuracy", "spread", "seeds"], rows)
+@dataclass(frozen=True)
+class Grid:
+    """A small matrix over classes, with values from -1 to 1."""
 
-
-def _heat_map(audit: AuditSummary) -> Table:
-    by_rule = {rule: list(cells) for rule, cells in groupby(audit.cells, key=lambda cell: cell.rule)}
-    standings = {standing.rule: standing for standing in audit.ranking}
-    rows: list[list[str | Figure]] = []
-    for rule in standings | by_rule:  # the ranked ones first, in their order
-        figures = {cell.attack: Figure.of(cell, {"rule": rule, "attack": cell.attack}) for cell in by_rule[rule]}
-        rows.append(
-            [rule, figures[standings[rule].worst_attack] if rule in standings else Figure(None), *figures.values()]
-        )
-    return Table("Test accuracy (%) by rule and attack", ["rule", "worst", *figures], rows)
+    title: str
+    names: Sequence[str]
+    values: Sequence[Sequence[float]]

@@ -9,12 +9,13 @@ from rich.text import Text
 
 from fedproof.core.records import Study
 
-from .answers import answer, method
-from .tables import Figure, main_table
+from .tables import Figure
+from .views import view_of
 
 
 def show(study: Study, console: Console) -> None:
-    table = main_table(study)
+    view = view_of(study)
+    table = view.table()
     grid = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, title=table.title, title_justify="left", pad_edge=False, padding=0
     )
@@ -24,10 +25,11 @@ def show(study: Study, console: Console) -> None:
     for row in table.rows:
         grid.add_row(*(Text(str(entry)) for entry in row))
     # A table that is too wide runs past the edge, which is better than losing digits.
-    grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
+    if not table.prose:
+        grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
     console.print(grid, crop=False, width=None)
-    headline, *details = answer(study)
-    for line in filter(None, [table.footnote, *method(study)]):
+    headline, *details = view.answer()
+    for line in filter(None, [table.footnote, *view.method()]):
         console.print(Text(line, "dim"))
     console.print(Text(f"\n{headline}", "bold"))
     for line in details:

@@ -20,6 +20,10 @@ def joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def title(labels: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {setting(value)}" if key != "run" else value for key, value in labels.items())
+
+
 def setting(value: Any) -> str:
     """A value from a spec, briefly: a component by its name, a pipeline with plus signs."""
     if isinstance(value, dict):

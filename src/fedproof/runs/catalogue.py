@@ -19,7 +19,7 @@ from .spec import storable
 _TABLES: dict[str, type[Settings]] = {
     "spec": Experiment, "training": Training, "holdout": Holdout, "evaluation": Evaluation, "audit": Audit,
 }  # fmt: skip
-_ORDER = ["rule", "attack", "data", "partition", "shift", "model", "topology", "schedule"]
+_ORDER = ["rule", "attack", "data", "partition", "shift", "model", "topology", "schedule", "alignment"]
 
 
 @dataclass(frozen=True)

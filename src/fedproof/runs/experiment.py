@@ -10,6 +10,7 @@ from fedproof.core.settings import Count, OneOrMore, Settings, listed
 from fedproof.data import Data, Dirichlet, Holdout, Partition, Shift
 from fedproof.data.clients import ClientList, Clients
 from fedproof.federation import Star, Topology
+from fedproof.forensics import Alignment
 from fedproof.models import MLP, Model
 from fedproof.rules import Mean, Pipeline, PreAggregator
 from fedproof.rules.base import Stage
@@ -63,7 +64,7 @@ class Experiment(Settings):
     """How examples are divided among clients. Left out: by the data's own sites, or else iid."""
     shifts: Annotated[tuple[Annotated[Shift, BeforeValidator(Shift.resolve)], ...], OneOrMore] = ()
     """Honest differences between clients."""
-    align: Any = None
+    align: Annotated[tuple[Annotated[Alignment, BeforeValidator(Alignment.resolve)], ...], OneOrMore] = ()
     """Maps that bring some clients' inputs in line with the others'. `harmonize` chooses them."""
     exclude: ClientList = ()
     """Clients that take no part."""

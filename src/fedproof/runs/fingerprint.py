@@ -17,12 +17,12 @@ from .setup import Setup
 from .spec import holds_objects
 
 
-def fingerprint(setup: Setup, in_full: bool) -> str | None:
+def fingerprint(setup: Setup, keep: str) -> str | None:
     """None if the spec holds Python objects other than data: nothing can vouch for what they do."""
     table = setup.experiment.table() | {"data": setup.dataset.digest, "device": setup.device.type}
     if holds_objects(table):
         return None
-    content = hashlib.sha256(json.dumps([_with_sources(table), in_full, _software()], sort_keys=True).encode())
+    content = hashlib.sha256(json.dumps([_with_sources(table), keep, _software()], sort_keys=True).encode())
     for tensor in setup.module.state_dict().values():  # they may come from a file
         content.update(tensor.cpu().contiguous().numpy().tobytes())
     return content.hexdigest()[:24]

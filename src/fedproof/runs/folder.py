@@ -3,9 +3,10 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.numpy
 import safetensors.torch
@@ -20,9 +21,12 @@ from fedproof.core.settings import Table
 
 from .simulation import Finished
 
+Content = TypeVar("Content")
+
 FORMAT = 1
 INDEX, MODEL, REPORT = "fedproof.json", "model.safetensors", "report.html"
-_PUBLISHED = ("spec.toml", "metrics.json", "metrics.csv", "curves.csv", MODEL, REPORT)
+ENCODER, MAPS = "encoder.json", "maps.safetensors"
+_PUBLISHED = ("spec.toml", "metrics.json", "metrics.csv", "curves.csv", MODEL, ENCODER, MAPS, REPORT)
 _UNREADABLE = (OSError, ValueError, SafetensorError)
 
 
@@ -88,8 +92,7 @@ class Folder:
             raise _damaged(path, error) from error
 
     def state_dict(self, key: str) -> dict[str, Tensor] | None:
-        path = self._runs / key / MODEL
-        return safetensors.torch.load(path.read_bytes()) if path.exists() else None
+        return reading(self._runs / key / MODEL, safetensors.torch.load)
 
     def publish(self, study: Study, files: dict[str, bytes | str]) -> None:
         """Make this the folder's study. One that differs from it moves to earlier/."""
@@ -144,6 +147,14 @@ class Folder:
         write_atomically(self.path / INDEX, _Index().model_dump_json())
         for path in present:
             path.unlink()
+
+
+def reading(path: Path, parse: Callable[[bytes], Content]) -> Content | None:
+    """None if there is no such file."""
+    try:
+        return parse(path.read_bytes()) if path.exists() else None
+    except _UNREADABLE as error:
+        raise _damaged(path, error) from error
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

@@ -1,20 +1,20 @@
 """What the Python API returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 from torch import Tensor
 
 from fedproof.core.files import write_atomically
-from fedproof.core.records import Outcome, Run, Study
+from fedproof.core.records import Id, Outcome, Run, Study
 from fedproof.core.settings import Table
 from fedproof.reporting import exports, terminal
 from fedproof.reporting.page import page
 
-from .folder import MODEL, REPORT, Folder
+from .folder import REPORT, Folder
+from .prediction import Kit
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +22,12 @@ class Result:
     """A finished run or study. The keys of `--json` are its attributes: `accuracy`, `cells`, `rows` and so on."""
 
     study: Study
-    state_dict: dict[str, Tensor] | None = field(default=None)  # a run's final model
+    kit: Kit
+
+    @property
+    def state_dict(self) -> dict[str, Tensor] | None:
+        """The final model, unless the study is an audit or a sweep."""
+        return self.kit.state_dict
 
     @property
     def spec(self) -> Table:
@@ -33,7 +38,7 @@ class Result:
         return self.study.runs
 
     def __getattr__(self, name: str) -> Any:
-        if name == "study" or name.startswith("_"):
+        if name in ("study", "kit") or name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.study.summary, name)
 
@@ -42,6 +47,21 @@ class Result:
 
     def __repr__(self) -> str:
         return terminal.as_text(self.study)
+
+    def inputs(self, rows: Any, client: Id | None = None) -> Tensor:
+        """New rows as the model takes them: from an array, an npz file or a table, through `client`'s map if it has one."""
+        return self.kit.inputs(rows, client, self.spec, self._outcome.ids)
+
+    def predict(self, rows: Any, client: Id | None = None) -> list[str]:
+        """The class of each new row. `rows` and `client` are as for `inputs`."""
+        classes = self._outcome.classes
+        return [
+            classes[best] for best in self.kit.scores(self.inputs(rows, client), self.spec, len(classes)).argmax(dim=1)
+        ]
+
+    @property
+    def _outcome(self) -> Outcome:
+        return next(run.outcome for run in self.runs if run.outcome)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -61,16 +81,12 @@ class Result:
             "curves.csv": exports.curves_csv(self.study),
             REPORT: page(self.study),
         }
-        if self.state_dict is not None:
-            files[MODEL] = safetensors.torch.save(self.state_dict)
-        folder.publish(self.study, files)
+        folder.publish(self.study, files | self.kit.files())
 
 
 def load(folder: str | PathLike[str]) -> Result:
     """Open a results folder. Nothing that it names is run."""
-    opened = Folder(Path(folder))
-    study = opened.study()
-    return Result(study, opened.state_dict(study.runs[0].key) if isinstance(study.summary, Outcome) else None)
+    return Result(Folder(Path(folder)).study(), Kit.read(Path(folder)))
 
 
 def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:

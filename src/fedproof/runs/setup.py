@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from fedproof.attacks.base import Coalition
 from fedproof.core.errors import InputError, NotApplicable, blamed_on, describe
 from fedproof.core.keys import Key
-from fedproof.data import IID, Dataset, Holdings, Natural
+from fedproof.data import IID, Dataset, Examples, Holdings, Natural
 from fedproof.data.clients import choose, numbers_of
 from fedproof.data.population import Population
 from fedproof.federation.adversary import Adversary, Gang
 from fedproof.federation.stages import Federation
+from fedproof.forensics.maps import Map, mapped
 from fedproof.kernels.jit import Array
 from fedproof.rules import Pipeline
 from fedproof.training.engines import Engine, choose_engine
@@ -30,6 +31,7 @@ class Setup:
     experiment: Experiment  # with the partition, f and the rate filled in
     dataset: Dataset
     population: Population
+    maps: dict[int, Map]  # by the client's number; the population has them applied
     device: torch.device
     module: nn.Module
     start: Weights
@@ -52,6 +54,9 @@ def set_up(experiment: Experiment) -> Setup:
     experiment = experiment.but(partition=experiment.partition or (Natural() if dataset.sites else IID()))
     order, population = _population(experiment, dataset, key)
     holdings, members = population.holdings, _members(experiment, population)
+    with blamed_on("align"):
+        maps = _maps(experiment, population, members, len(dataset.classes))
+    population = population.changed([(np.array([n]), partial(_aligned, fitted)) for n, fitted in maps.items()])
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
 
@@ -72,13 +77,15 @@ def set_up(experiment: Experiment) -> Setup:
         gangs = _gangs(experiment, dataset, population, order, members)
         adversary = Adversary(gangs, clients, start, experiment.rounds, key.at("attacks"))
     server = Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None
-    federation = Federation(population.ids, members, clients, server, defence, f, adversary, experiment.rounds, key)
+    federation = Federation(
+        population.ids, members, clients, train.take(root.rows), server, defence, f, adversary, experiment.rounds, key
+    )
     with blamed_on("topology"):
         experiment.topology.check(federation)
 
     rule = (*experiment.rule[:-1], experiment.rule[-1].but(f=f)) if defence.uses_f(n) else experiment.rule
     resolved = experiment.but(rule=rule, training=recipe.but(lr=recipe.base_rate))
-    return Setup(resolved, dataset, population, device, module, start, federation, needed)
+    return Setup(resolved, dataset, population, maps, device, module, start, federation, needed)
 
 
 def _device(wanted: str) -> torch.device:
@@ -109,6 +116,24 @@ def _members(experiment: Experiment, population: Population) -> Array:
         if len(members) == 0:
             raise InputError("leaves no client")
     return members
+
+
+def _maps(experiment: Experiment, population: Population, members: Array, classes: int) -> dict[int, Map]:
+    def examples(number: int) -> Examples:
+        return population.train.take(population.holdings[number])
+
+    aligned, maps = [numbers_of(entry.clients, population.ids) for entry in experiment.align], dict[int, Map]()
+    for entry, numbers in zip(experiment.align, aligned, strict=True):
+        others = np.setdiff1d(members, np.concatenate(aligned))
+        reference = others if entry.reference is None else numbers_of(entry.reference, population.ids)
+        if len(reference) == 0 or set(numbers.tolist()) & {*maps, *reference.tolist()}:
+            raise InputError("a client can be aligned once, and with at least one client that is not")
+        maps |= {n: entry.fit(examples(n), [examples(other) for other in reference], classes) for n in numbers.tolist()}
+    return maps
+
+
+def _aligned(fitted: Map, examples: Examples) -> Examples:
+    return Examples(mapped(fitted, examples.x), examples.y)
 
 
 def _gangs(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from .ledger import Ledger
 from .scoring import Scorer
 from .setup import Setup
 
+Keep = Literal["scores", "model", "evidence"]  # each includes those before it
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -25,11 +28,10 @@ class Finished:
     state_dict: dict[str, Tensor] | None
 
 
-def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, in_full: bool = False) -> Finished:
-    """`in_full` also keeps the final model and the evidence that diagnosis needs."""
+def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, keep: Keep = "scores") -> Finished:
     experiment, model, tester = setup.experiment, setup.start, Scorer(setup, setup.population.test)
     with threads.claimed(), torch.no_grad(), _exact(setup.device):
-        ledger, score = Ledger(setup, in_full), tester.overall(model)
+        ledger, score = Ledger(setup, witnessed=keep == "evidence"), tester.overall(model)
         curve = [Point(round=0, accuracy=score.accuracy, loss=score.loss)]
         for turn in experiment.topology.play(setup.federation, model):
             model = turn.model
@@ -44,7 +46,7 @@ def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, in_fu
                 if lost:
                     break
         outcome = _outcome(setup, model, tester, score, curve, ledger)
-        return Finished(outcome, ledger.evidence(), _state_dict(setup, model) if in_full else None)
+        return Finished(outcome, ledger.evidence(), None if keep == "scores" else _state_dict(setup, model))
 
 
 def _outcome(setup: Setup, model: Weights, tester: Scorer, score: Score, curve: list[Point], ledger: Ledger) -> Outcome:

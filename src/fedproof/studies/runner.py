@@ -20,9 +20,10 @@ from fedproof.runs import memory
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.fingerprint import fingerprint
 from fedproof.runs.folder import MODEL, Folder
+from fedproof.runs.prediction import Kit
 from fedproof.runs.result import Result
-from fedproof.runs.setup import set_up
-from fedproof.runs.simulation import Finished, simulate
+from fedproof.runs.setup import Setup, set_up
+from fedproof.runs.simulation import Finished, Keep, simulate
 from fedproof.runs.spec import holds_objects, storable
 
 from . import workers
@@ -37,13 +38,13 @@ MAX_RUNS = 100_000
 class Job:
     labels: dict[str, Any]
     experiment: Experiment
-    in_full: bool = False  # keep its model, and the evidence that diagnosis needs
+    keep: Keep = "scores"
 
 
 @dataclass(frozen=True)
 class _Task:
     key: str
-    in_full: bool
+    keep: Keep
     experiment: Experiment
     portable: bool  # another process would get the same bits
     bytes_needed: int
@@ -57,12 +58,12 @@ class Runner:
         self._done: dict[str, Run] = {}
         self._models: dict[str, dict[str, Tensor] | None] = {}
 
-    def run(self, jobs: list[Job]) -> list[Run]:
-        """A job that does not apply is marked so, unless none does. Any other mistake stops all before training."""
+    def run(self, jobs: list[Job], strict: bool = True) -> list[Run]:
+        """Any mistake stops all before training. A job that does not apply is marked so, unless `strict` and none does."""
         tasks = [self._plan(job) for job in jobs]
-        if isinstance(tasks[0], NotApplicable) and all(isinstance(task, NotApplicable) for task in tasks):
+        if strict and tasks and isinstance(tasks[0], NotApplicable) and not any(isinstance(t, _Task) for t in tasks):
             raise tasks[0]
-        self._folder = None if self._out is None else Folder.claim(Path(self._out))
+        self._claim()
         distinct = {task.key: task for task in tasks if isinstance(task, _Task)}
         pending = deque(task for task in distinct.values() if not self._reuse(task))
         with self._progress.showing([task.experiment.rounds for task in pending], len(distinct) - len(pending)):
@@ -74,27 +75,41 @@ class Runner:
             for job, task in zip(jobs, tasks, strict=True)
         ]
 
-    def conclude(self, spec: Table, summary: Summary, runs: list[Run]) -> Result:
-        """The model of the first run, if it was kept, is the study's."""
-        result = Result(Study(storable(spec), summary, runs), self._models.get(runs[0].key))
+    def adopt(self, run: Run, state_dict: dict[str, Tensor] | None) -> Run:
+        """Take over a run that finished elsewhere."""
+        assert run.outcome
+        self._claim()
+        self._keep(run.key, Finished(run.outcome, run.evidence(), state_dict))
+        return replace(self._done[run.key], seed=run.seed)
+
+    def kit(self, run: Run, setup: Setup) -> Kit:
+        return Kit(self._models[run.key], setup.dataset.encoder, setup.maps)
+
+    def conclude(self, spec: Table, summary: Summary, runs: list[Run], kit: Kit | None = None) -> Result:
+        """`kit` belongs to the first run."""
+        result = Result(Study(storable(spec), summary, runs), kit or Kit())
         if self._folder:
             result.publish(self._folder)
         return result
+
+    def _claim(self) -> None:
+        if self._out is not None and self._folder is None:
+            self._folder = Folder.claim(Path(self._out))
 
     def _plan(self, job: Job) -> _Task | NotApplicable:
         try:
             setup = set_up(job.experiment)
         except NotApplicable as reason:
             return reason.with_traceback(None)
-        key = (None if self._out is None else fingerprint(setup, job.in_full)) or uuid.uuid4().hex
+        key = (None if self._out is None else fingerprint(setup, job.keep)) or uuid.uuid4().hex
         portable = setup.engine.name == "tuned" and not holds_objects(setup.experiment.table())
-        return _Task(key, job.in_full, setup.experiment, portable, setup.bytes_needed + setup.dataset.train.x.nbytes)
+        return _Task(key, job.keep, setup.experiment, portable, setup.bytes_needed + setup.dataset.train.x.nbytes)
 
     def _reuse(self, task: _Task) -> bool:
-        if not (self._folder and (outcome := self._folder.finished_run(task.key, task.in_full))):
+        if not (self._folder and (outcome := self._folder.finished_run(task.key, task.keep != "scores"))):
             return False
         self._done[task.key] = Run({}, 0, task.key, outcome, evidence=partial(self._folder.evidence, task.key))
-        self._models[task.key] = self._folder.state_dict(task.key) if task.in_full else None
+        self._models[task.key] = self._folder.state_dict(task.key)
         return True
 
     def _compute(self, pending: deque[_Task]) -> None:
@@ -113,18 +128,18 @@ class Runner:
 
     def _here(self, task: _Task) -> None:
         with self._progress.run(task.experiment.rounds) as after_round:
-            self._keep(task, simulate(set_up(task.experiment), after_round, task.in_full))
+            self._keep(task.key, simulate(set_up(task.experiment), after_round, task.keep))
 
     def _there(self, task: _Task, remotely: workers.Remote) -> None:
         with self._progress.run(task.experiment.rounds):
-            self._keep(task, remotely(task.experiment.table(), task.in_full))
+            self._keep(task.key, remotely(task.experiment.table(), task.keep))
 
-    def _keep(self, task: _Task, finished: Finished) -> None:
+    def _keep(self, key: str, finished: Finished) -> None:
         if self._folder:
-            self._folder.save_run(task.key, finished)
-        evidence = partial(self._folder.evidence, task.key) if self._folder else finished.evidence.copy
-        self._done[task.key] = Run({}, 0, task.key, finished.outcome, evidence=evidence)
-        self._models[task.key] = finished.state_dict
+            self._folder.save_run(key, finished)
+        evidence = partial(self._folder.evidence, key) if self._folder else finished.evidence.copy
+        self._done[key] = Run({}, 0, key, finished.outcome, evidence=evidence)
+        self._models[key] = finished.state_dict
 
 
 def outliving(experiment: Experiment, out: Out) -> Experiment:

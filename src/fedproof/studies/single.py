@@ -9,8 +9,7 @@ from .runner import Job, Out, Runner, outliving
 
 def run(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
     """Train one federation. With `out`, results go to that folder, and a finished run there is reused."""
-    experiment = set_up(outliving(experiment_of(spec).alone(), out)).experiment
-    runner = Runner(out, progress)
-    runs = runner.run([Job({}, experiment, in_full=True)])
-    assert runs[0].outcome
-    return runner.conclude(experiment.table(), runs[0].outcome, runs)
+    setup, runner = set_up(outliving(experiment_of(spec).alone(), out)), Runner(out, progress)
+    (done,) = runner.run([Job({}, setup.experiment, "model" if out is None else "evidence")])
+    assert done.outcome
+    return runner.conclude(setup.experiment.table(), done.outcome, [done], runner.kit(done, setup))

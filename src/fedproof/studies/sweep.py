@@ -2,22 +2,24 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from fedproof.core.errors import InputError, blamed_on
-from fedproof.core.records import SweepRow, SweepSummary
+from fedproof.core.records import Run, SweepRow, SweepSummary
 from fedproof.core.settings import Table
 from fedproof.data import Data
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.result import Result
 from fedproof.runs.spec import Spec, changed, storable, table_of
 
-from .averages import average
+from .averages import average, mean_of
 from .runner import MAX_RUNS, Job, Out, Runner
 
 Axis = list[Table]  # at each point, the value of each of its keys
+
+_CLIENTS_LISTED = 100
 
 
 def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
@@ -39,12 +41,24 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
     runner = Runner(out, progress)
     runs = runner.run(jobs)
     groups = [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
-    rows = [SweepRow(**dict(average(group)), settings=group[0].labels) for group in groups]
+    rows = [_row(group) for group in groups]
     return runner.conclude(
         base | {"sweep": dict(_flattened(table["sweep"]))},
         SweepSummary(axes=[list(axis[0]) for axis in axes], rows=rows),
         runs,
     )
+
+
+def _row(runs: list[Run]) -> SweepRow:
+    outcomes = [run.outcome for run in runs if run.outcome]
+
+    def means(names: Sequence[object], values: list[list[float | None]]) -> dict[str, float | None]:
+        return {str(name): mean_of(list(column)) for name, column in zip(names, zip(*values, strict=True), strict=True)}
+
+    by_class = means(outcomes[0].classes, [outcome.class_accuracy for outcome in outcomes]) if outcomes else {}
+    few = outcomes and outcomes[0].clients <= _CLIENTS_LISTED
+    by_client = means(outcomes[0].ids, [outcome.client_accuracy for outcome in outcomes]) if few else {}
+    return SweepRow(**dict(average(runs)), settings=runs[0].labels, class_accuracy=by_class, client_accuracy=by_client)
 
 
 def swept_keys(table: Table) -> list[str]:

@@ -11,10 +11,10 @@ from fedproof.core.settings import Table
 from fedproof.kernels import threads
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.setup import set_up
-from fedproof.runs.simulation import Finished, simulate
+from fedproof.runs.simulation import Finished, Keep, simulate
 
 Task = TypeVar("Task")
-Remote = Callable[[Table, bool], Finished]
+Remote = Callable[[Table, Keep], Finished]
 
 START_SECONDS, BASE_BYTES = 3.0, 600_000_000  # what a further process costs
 
@@ -66,5 +66,5 @@ def _keep_quiet() -> None:
     os.dup2(2, 1)
 
 
-def _simulate(table: Table, in_full: bool) -> Finished:
-    return simulate(set_up(Experiment(**table)), in_full=in_full)
+def _simulate(table: Table, keep: Keep) -> Finished:
+    return simulate(set_up(Experiment(**table)), keep=keep)

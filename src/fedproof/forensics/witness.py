@@ -1,0 +1,149 @@
+"""Boiling a run's updates down to a few numbers for each client. docs/diagnose.md explains them.
+
+A linear layer's update is a sum over a client's examples of (error x input). In the last layer the error says
+which label an example had, so the update shows what the examples with each label look like. In the first
+layer, dividing by the bias's update leaves a weighted mean of the client's inputs.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from fedproof.core.records import Evidence
+from fedproof.core.updates import Updates
+from fedproof.data import Examples
+from fedproof.training.layout import Layout, Weights
+
+from . import auror
+from .ends import Ends, Layer
+
+WINDOWS = 5  # stretches of the run that are kept apart, since an attack may fill only one
+_SIGHTINGS = 40  # of each client, beyond which rounds are skipped
+_TRUSTED, _MAX_VALUES = 300, 30_000_000
+_WRECKED = 10.0  # a trusted loss at which honest updates stop looking honest
+_RIDGE = 0.3  # of the features' mean squared length
+
+
+class Witness:
+    """It is given what the server sent and received, and its trusted set. It knows nothing else."""
+
+    def __init__(
+        self, module: nn.Module, layout: Layout, trusted: Examples, classes: int, clients: int, rounds: int, n: int
+    ) -> None:
+        self._rounds, self._stride = rounds, max(1, rounds * n // clients // _SIGHTINGS)
+        self._labels = torch.eye(classes, dtype=torch.float64)[trusted.y[:_TRUSTED].cpu()]
+        self._sums: dict[str, Tensor] = {}
+        self._first = self._last = None
+        self._opened = False
+        if len(trusted) < 2 * classes:
+            return
+        self._ends = Ends(module, layout, trusted.x[:_TRUSTED], classes)
+        if (last := self._ends.last) and clients * max(WINDOWS * classes**2, auror.COLUMNS) <= _MAX_VALUES:
+            self._last, self._auror = last, auror.Auror(clients, last.columns.numel())
+            self._start((WINDOWS, clients), "imbalance", "weighed", "steps_read")
+            self._start((WINDOWS, clients, classes, classes), "pull")
+            self._start((clients, classes), "drift", "bias", "bias_squares")
+            self._start((classes, classes), "clarity")
+        if (first := self._ends.first) and first.biased and clients * first.columns.shape[1] <= _MAX_VALUES:
+            self._first = first
+            self._start((clients, first.columns.shape[1]), "inputs")
+            self._start((clients,), "inputs_read")
+
+    def observe(self, number: int, sent: Weights, updates: Updates, rate: float, steps: int) -> None:
+        """`updates` have passed screening."""
+        if number > auror.ROUNDS and number % self._stride:
+            return
+        ids, window = torch.as_tensor(updates.ids, dtype=torch.int64), (number - 1) * WINDOWS // self._rounds
+        # A relay's first client starts from random weights, which makes its update unlike any other's.
+        opening, self._opened = not self._opened and updates.n == 1, True
+        if self._first and not opening:
+            self._read_inputs(ids, updates.columns(self._first.columns).double().cpu())
+        if self._last:
+            rows = updates.columns(self._last.columns).double().cpu()
+            if number <= auror.ROUNDS:
+                self._auror.add(ids, rows.flatten(1) / (rate * steps))
+            self._weigh(window, ids, rows, sent.parameters[self._last.columns].double().cpu())
+            features, scores = self._ends.features(sent)
+            if cross_entropy(scores.double().cpu(), self._labels) < _WRECKED and features.var(dim=0).sum() > 0:
+                self._read_labels(window, ids, rows, self._last, features)
+                self._sums["steps_read"][window, ids] += steps
+
+    def evidence(self) -> Evidence:
+        found = dict(self._sums)
+        if self._last:
+            # What is left of the pull once anything that follows the bias alone is taken out.
+            drift = found.pop("drift") / found.pop("bias_squares").sum(dim=1, keepdim=True).clamp(min=1e-300)
+            found["centred_pull"] = found["pull"].sum(dim=0) - drift[:, :, None] * found.pop("bias")[:, None, :]
+            found["imbalance"] = found["imbalance"] / found.pop("weighed")
+            found["auror"] = self._auror.shares()
+        if self._first:
+            assert self._ends.inputs is not None
+            found |= _compare_inputs(found.pop("inputs") / found.pop("inputs_read")[:, None], self._ends.inputs)
+        return {name: values.contiguous().numpy() for name, values in found.items()}
+
+    def _start(self, shape: tuple[int, ...], *names: str) -> None:
+        self._sums |= {name: torch.zeros(shape, dtype=torch.float64) for name in names}
+
+    def _read_inputs(self, ids: Tensor, rows: Tensor) -> None:
+        squares = rows.square().sum(dim=(1, 2))
+        self._sums["inputs"][ids] += ((rows[:, :, -1:].mT @ rows)[:, 0] / squares[:, None]).nan_to_num_(0)
+        self._sums["inputs_read"][ids] += squares > 0
+
+    def _weigh(self, window: int, ids: Tensor, rows: Tensor, weights: Tensor) -> None:
+        """An example's errors sum to zero over the classes, so honest rows do too, but for weight decay and rounding."""
+        total, decay = rows.sum(dim=1), normalize(weights.sum(dim=0), dim=0)
+        left = (total - (total @ decay)[:, None] * decay).norm(dim=1)
+        self._sums["imbalance"][window, ids] += (left / (rows.norm(dim=(1, 2)) + 1e-4 * weights.norm())).nan_to_num_(0)
+        self._sums["weighed"][window, ids] += 1
+
+    def _read_labels(self, window: int, ids: Tensor, rows: Tensor, last: Layer, features: Tensor) -> None:
+        probes, clarity = _probes(last.extended(features), self._labels, last.biased)
+        pull, bias = (rows @ probes).mT, rows[:, :, -1] * last.biased
+        self._sums["pull"][window, ids] += pull
+        self._sums["drift"][ids] += (pull @ bias[:, :, None])[:, :, 0]
+        self._sums["bias"][ids] += bias
+        self._sums["bias_squares"][ids] += bias.square()
+        self._sums["clarity"] = torch.maximum(self._sums["clarity"], clarity)
+
+
+def _probes(features: Tensor, labels: Tensor, biased: bool) -> tuple[Tensor, Tensor]:
+    """Ridge regression from features to classes, and how clearly it tells each two apart, in standard errors."""
+    count, mean, prior = len(features), features.mean(dim=0), labels.mean(dim=0)
+    centred = features - mean
+    gram = centred @ centred.T
+    inverse = torch.linalg.inv(gram + _RIDGE * gram.trace() / count * torch.eye(count))
+    dual = inverse @ (labels - prior)
+    probes = centred.T @ dual
+    if biased:
+        probes[-1] = prior - mean @ probes
+    leverage = 1 / count + (gram * inverse).sum(dim=1, keepdim=True)
+    left_out = labels - (labels - prior - gram @ dual) / (1 - leverage)
+    sizes = labels.sum(dim=0)
+    means = labels.T @ left_out / sizes.clamp(min=1)[:, None]
+    gaps, noise = means.diagonal()[:, None] - means, 2 * (left_out - labels @ means).square().mean()
+    return probes, ((gaps + gaps.T) / (noise * (1 / sizes + 1 / sizes[:, None]) + 1e-12).sqrt()).nan_to_num_(0)
+
+
+def _compare_inputs(sums: Tensor, trusted: Tensor) -> dict[str, Tensor]:
+    """Each client's mean input against the median client's, in directions where honest data hardly varies."""
+    typical, shares = trusted.var(dim=0).mean().sqrt(), sums[:, -1]
+    if not shares.nanmedian() * (1 + trusted.square().sum(dim=1).mean()) > 1e-3:
+        return {}  # the bias gets no gradient, as before BatchNorm
+    scale = (trusted.var(dim=0) + (0.03 * typical) ** 2).sqrt()
+    means = sums[:, :-1] / sums[:, -1:]
+    gaps, level = (means - means.nanquantile(0.5, dim=0)) / scale, typical / scale
+    _, spreads, axes = torch.linalg.svd(((trusted - trusted.mean(dim=0)) / scale).nan_to_num(0), full_matrices=False)
+    variances = spreads.square() / len(trusted)
+
+    def whitened(vectors: Tensor) -> Tensor:  # times the inverse of (covariance + 0.05)
+        return (vectors - (vectors @ axes.T * variances / (variances + 0.05)) @ axes) / 0.05
+
+    precision = whitened(level) @ level
+    offsets, squares = gaps @ whitened(level) / precision, (whitened(gaps) * gaps).sum(dim=1)
+    return {
+        "offset": offsets,
+        "offset_noise": precision.rsqrt()[None],
+        "offset_share": offsets.square() * precision / squares,  # of the whole gap
+        "gain": (shares.nanquantile(0.5) / shares).sqrt(),
+        "distance": (squares / len(level)).sqrt(),
+    }

@@ -1,0 +1,18 @@
+"""For each kind of study, what there is to say and show. The terminal, the page and the CSV files all draw on it."""
+
+from fedproof.core.records import Study
+
+from .audit import AuditView
+from .base import View
+from .diagnosis import DiagnosisView
+from .harmony import HarmonyView
+from .run import RunView
+from .sweep import SweepView
+
+_VIEWS: dict[str, type[View]] = {
+    "run": RunView, "audit": AuditView, "sweep": SweepView, "diagnose": DiagnosisView, "harmonize": HarmonyView,
+}  # fmt: skip
+
+
+def view_of(study: Study) -> View:
+    return _VIEWS[study.summary.command](study)

@@ -1,0 +1,99 @@
+"""Which rule holds."""
+
+from itertools import groupby
+from typing import Any
+
+from fedproof.core.records import AuditSummary, Standing
+
+from ..figures import Charts, Line, charts
+from ..tables import Figure, Table
+from ..words import counted, joined, percent, points
+from .base import View, curve
+
+_HOLDS_WITHIN = 0.10  # of FedAvg with no attack
+
+
+class AuditView(View):
+    summary: AuditSummary
+
+    def answer(self) -> list[str]:
+        audit = self.summary
+        if audit.baseline < audit.baseline_needed:
+            return [
+                "No rule is recommended: the clean baseline did not learn.",
+                f"FedAvg with no attack reached {percent(audit.baseline)}, and {percent(audit.baseline_needed)} is"
+                " needed to be clearly better than guessing the commonest class. Change training.lr or raise rounds,"
+                " and audit again.",
+            ]
+        if audit.recommended_with_trusted_data is None:
+            cause = "none learned even without an attack" if audit.ranking else "no rule and attack apply at this size"
+            return [f"No rule is recommended: {cause}."]
+        standings = {standing.rule: standing for standing in audit.ranking}
+        overall, plain = standings[audit.recommended_with_trusted_data], standings.get(audit.recommended or "")
+        lines = [self._headline(overall, plain), f"FedAvg with no attack reaches {percent(audit.baseline)}."]
+        if plain:
+            lines.append(f"Without trusted data on the server: {self._verdict(plain, audit.tied)}")
+        if overall.needs_trusted_data:
+            lines.append(f"With trusted data: {self._verdict(overall, audit.tied_with_trusted_data)}")
+        elif trusting := next((standing for standing in audit.ranking if standing.needs_trusted_data), None):
+            lines.append(f"Trusted data does not help here: {trusting.rule} keeps {percent(trusting.worst)} at worst.")
+        if audit.seeds == 1:
+            lines.append("One seed can't show which differences are chance. Raise audit.seeds to find ties.")
+        return lines
+
+    def method(self) -> list[str]:
+        audit = self.summary
+        lines = [
+            f"{audit.attackers:,} of {audit.clients:,} clients attack, and rules are given f = {audit.f} unless"
+            f" they set their own. Figures are test accuracy, averaged over {counted(audit.seeds, 'seed')}."
+        ]
+        if over := max(cell.rounds_over_f or 0 for cell in audit.cells):
+            lines.append(f"A round had more than f attackers up to {over:.0f} times a run.")
+        if screened := list(dict.fromkeys(cell.attack for cell in audit.cells if cell.updates_dropped)):
+            lines.append(f"Under {joined(screened)}, screening dropped non-finite updates before a rule saw them.")
+        return lines + super().method()
+
+    def table(self) -> Table:
+        by_rule = {rule: list(cells) for rule, cells in groupby(self.summary.cells, key=lambda cell: cell.rule)}
+        standings = {standing.rule: standing for standing in self.summary.ranking}
+        rows: list[list[str | Figure]] = []
+        for rule in standings | by_rule:  # the ranked ones first, in their order
+            figures = {cell.attack: Figure.of(cell, {"rule": rule, "attack": cell.attack}) for cell in by_rule[rule]}
+            worst = figures[standings[rule].worst_attack] if rule in standings else Figure(None)
+            rows.append([rule, worst, *figures.values()])
+        note = '± is the standard deviation over seeds. "Worst" is the worst among these attacks, not a proof.'
+        return Table("Test accuracy (%) by rule and attack", ["rule", "worst", *figures], rows, note)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [{"rule": cell.rule, "attack": cell.attack} | dict(cell) for cell in self.summary.cells]
+
+    def plots(self) -> list[Charts]:
+        panels: dict[str, dict[str, Line]] = {}
+        for cell in self.cells:
+            rule, attack = cell[0].labels["rule"], cell[0].labels["attack"]
+            panels.setdefault("no attack" if attack == "none" else attack, {})[rule] = curve(cell)
+        return [charts(panels, "round")]
+
+    def _headline(self, overall: Standing, plain: Standing | None) -> str:
+        def holds(standing: Standing) -> bool:
+            return self.summary.baseline - standing.worst <= _HOLDS_WITHIN
+
+        if not holds(overall):
+            return f"No rule stays within {_HOLDS_WITHIN * 100:.0f} points of clean FedAvg; {overall.rule} loses least."
+        if not overall.needs_trusted_data:
+            return f"{overall.rule} holds best."
+        if plain is None:
+            return f"{overall.rule} holds best, but needs trusted data."
+        return f"{overall.rule} holds best. Without trusted data, {plain.rule} {'does' if holds(plain) else 'loses least'}."
+
+    def _verdict(self, best: Standing, tied: list[str]) -> str:
+        def against_baseline(accuracy: float) -> str:
+            gap = accuracy - self.summary.baseline
+            return f"{points(gap)} {'above' if gap > 0 else 'below'}"
+
+        case = "with no attack" if best.worst_attack == "none" else f"under {best.worst_attack}"
+        ties = f" Tied within the spread over seeds: {joined(tied)}." if tied else ""
+        return (
+            f"{best.rule} keeps {percent(best.worst)} at worst ({case}), {against_baseline(best.worst)} clean FedAvg."
+            f" When nobody attacks it is {against_baseline(best.clean)}.{ties}"
+        )

@@ -1,0 +1,80 @@
+"""One run."""
+
+from typing import Any
+
+from fedproof.core.records import Evidence, Outcome
+
+from ..figures import Charts, Line, charts
+from ..tables import Figure, Table
+from ..words import counted, percent
+from .base import MAX_COLUMNS, View
+
+_VISITS = 60  # of a relay that a chart can show
+
+
+class RunView(View):
+    summary: Outcome
+
+    def answer(self) -> list[str]:
+        return describe(self.summary)
+
+    def table(self) -> Table:
+        pairs = zip(self.summary.classes, self.summary.class_accuracy, strict=True)
+        return Table(
+            "Test accuracy by class (%)", ["class", "accuracy"], [[name, Figure(value)] for name, value in pairs]
+        )
+
+    def page_tables(self) -> list[Table]:
+        outcome = self.summary
+        if outcome.clients > MAX_COLUMNS:
+            return []
+        row = [Figure(value) for value in outcome.client_accuracy]
+        return [Table("Accuracy on each client's own test examples (%)", list(map(str, outcome.ids)), [row])]
+
+    def rows(self) -> list[dict[str, Any]]:
+        plain = {
+            key: value for key, value in self.summary if not isinstance(value, list) and key not in ("command", "names")
+        }
+        by_class = zip(self.summary.classes, self.summary.class_accuracy, strict=True)
+        return [plain | {f"accuracy[{name}]": value for name, value in by_class}]
+
+    def plots(self) -> list[Charts]:
+        return super().plots() + handovers(self.summary, self.study.runs[0].evidence())
+
+
+def describe(outcome: Outcome) -> list[str]:
+    rounds, f = outcome.curve[-1].round, "" if outcome.f is None else f" (f = {outcome.f})"
+    start = "The run diverged. " if outcome.status == "diverged" else ""
+    setting = (
+        f"The rule was {outcome.rule}{f}" if outcome.topology == "star" else f"The topology was {outcome.topology}"
+    )
+    lines = [
+        f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
+        f"{setting}, and {len(outcome.attackers) or 'none'} of {counted(outcome.clients, 'client')} attacked.",
+    ]
+    if outcome.rounds_over_f:
+        lines.append(f"There were more than f attackers in {counted(outcome.rounds_over_f, 'round')}.")
+    if outcome.updates_dropped:
+        lines.append(f"Screening dropped {counted(outcome.updates_dropped, 'update')} for not being finite.")
+    if outcome.rounds_skipped:
+        lines.append(
+            f"{counted(outcome.rounds_skipped, 'time')}, too few updates were left and the model stayed as it was."
+        )
+    return lines
+
+
+def handovers(outcome: Outcome, evidence: Evidence) -> list[Charts]:
+    """A relay's loss through its first visits."""
+    if "arrival_loss" not in evidence:
+        return []
+    clients, arriving, leaving = (
+        evidence[name].ravel()[:_VISITS].tolist() for name in ("ids", "arrival_loss", "leaving_loss")
+    )
+    lines: dict[str, Line] = {}
+    for client in dict.fromkeys(clients):
+        visits = [visit for visit, visitor in enumerate(clients) if visitor == client]
+        x = [place for visit in visits for place in (visit, visit + 1, float("nan"))]
+        y = [loss for visit in visits for loss in (arriving[visit], leaving[visit], float("nan"))]
+        lines[f"at client {outcome.ids[client]}"] = Line(x, y)
+    caption = "Each client's own loss, from the model's arrival to its leaving"
+    return [charts({caption: lines}, "visits", y_label="training loss")] if len(lines) <= 12 else []

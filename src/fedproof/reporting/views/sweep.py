@@ -1,0 +1,91 @@
+"""A grid of settings."""
+
+import math
+from typing import Any
+
+from fedproof.core.records import SweepRow, SweepSummary
+
+from ..figures import MAX_LINES, Charts, Line, charts
+from ..tables import Figure, Table
+from ..words import counted, percent, setting, title
+from .base import MAX_COLUMNS, View
+
+
+class SweepView(View):
+    summary: SweepSummary
+
+    def answer(self) -> list[str]:
+        rows = [row for row in self.summary.rows if row.accuracy is not None]
+        if not rows:
+            return ["No setting applies with every seed."]
+        accuracies = sorted(row.accuracy or 0 for row in rows)
+        span = " to ".join(dict.fromkeys(map(percent, (accuracies[0], accuracies[-1]))))
+        lines = [f"Test accuracy is {span} over {counted(len(rows), 'setting')}."]
+        if len(validated := [row for row in rows if row.validation_accuracy is not None]) > 1:
+            best = max(validated, key=lambda row: row.validation_accuracy or 0)
+            lines.append(
+                f"Best on the validation set: {title(best.settings)}, with {percent(best.accuracy)} on the test set."
+            )
+        return lines
+
+    def table(self) -> Table:
+        def figures(row: SweepRow) -> list[str | Figure]:
+            accuracy = Figure(row.accuracy, None, row.status == "diverged", row.settings, row.reason)
+            return [accuracy, "" if row.spread is None else f"{100 * row.spread:.1f}", str(row.seeds)]
+
+        rows = [[*self._settings(row), *figures(row)] for row in self.summary.rows]
+        note = "The spread is the standard deviation over seeds."
+        return Table("Test accuracy (%)", [*self._keys, "accuracy", "spread", "seeds"], rows, note)
+
+    def page_tables(self) -> list[Table]:
+        tables = [self.table()]
+        for caption, values in [
+            ("By class", [row.class_accuracy for row in self.summary.rows]),
+            ("By client, on its own test examples", [row.client_accuracy for row in self.summary.rows]),
+        ]:
+            if 0 < len(names := list(dict.fromkeys(name for row in values for name in row))) <= MAX_COLUMNS:
+                figures = [[Figure(row.get(name)) for name in names] for row in values]
+                rows = [[*self._settings(row), *own] for row, own in zip(self.summary.rows, figures, strict=True)]
+                tables.append(Table(caption, [*self._keys, *names], rows))
+        return tables
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            row.settings
+            | row.model_dump(exclude={"settings", "class_accuracy", "client_accuracy"})
+            | {f"accuracy[{name}]": value for name, value in row.class_accuracy.items()}
+            | {f"client_accuracy[{name}]": value for name, value in row.client_accuracy.items()}
+            for row in self.summary.rows
+        ]
+
+    def plots(self) -> list[Charts]:
+        return [plot for axis in self.summary.axes if (plot := self._along(axis))] + super().plots()
+
+    @property
+    def _keys(self) -> list[str]:
+        return [key for axis in self.summary.axes for key in axis]
+
+    def _settings(self, row: SweepRow) -> list[str | Figure]:
+        return [setting(row.settings.get(key)) for key in self._keys]
+
+    def _along(self, axis: list[str]) -> Charts | None:
+        """Accuracy along one axis: a line for each setting of the next axis, a panel for each of the rest."""
+        others = [other for other in self.summary.axes if other != axis]
+        numeric = all(isinstance(row.settings.get(axis[0]), int | float) for row in self.summary.rows)
+        grouped: dict[str, dict[str, list[tuple[object, float, float]]]] = {}
+        for row in self.summary.rows:
+            if row.accuracy is not None:
+                line, panel = (
+                    title({k: row.settings.get(k) for keys in part for k in keys}) for part in (others[:1], others[1:])
+                )
+                x = row.settings[axis[0]] if numeric else ", ".join(setting(row.settings.get(key)) for key in axis)
+                grouped.setdefault(panel, {}).setdefault(line, []).append((x, row.accuracy, row.spread or 0))
+        if len(grouped) > 12 or max(map(len, grouped.values()), default=math.inf) > MAX_LINES:
+            return None
+        panels = {
+            panel: {
+                name: Line(*zip(*(sorted(marks) if numeric else marks), strict=True)) for name, marks in lines.items()
+            }
+            for panel, lines in grouped.items()
+        }
+        return charts(panels, axis[0] if numeric else ", ".join(axis), marked=True)
