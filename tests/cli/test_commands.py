@@ -56,6 +56,7 @@ def test_own_code_beside_the_spec_may_print(cli):
         (["training.momentum=0.9", "training.optimizer=adam"], "no effect with Adam"),
         (["data=breast-cancer", "model=cnn"], "cnn needs images"),
         (["model=missing.py:make"], "there is no file missing.py"),
+        (["audit.seeds=1"], "would have no effect"),
         (["rounds"], "dotted.key=value"),
     ],
 )
@@ -64,6 +65,12 @@ def test_a_mistake_is_one_message_before_any_training(cli, spec, changes, messag
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
     assert not Path("results").exists()
+
+
+def test_set_can_replace_and_remove_keys(cli, spec):
+    changes = ["training.epochs=1", "partition.name=iid", "partition.alpha=", "attacks=", "rounds=2"]
+    assert cli("run", spec, "--json", *(f"--set={change}" for change in changes)).json["attackers"] == []
+    assert "it is swept" in cli("sweep", spec, "--set", "seed=7").err
 
 
 def test_bad_files_and_folders_are_named(cli, spec):

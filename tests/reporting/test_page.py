@@ -56,7 +56,7 @@ def test_the_spec_on_the_page_repeats_the_run(small, visit, tmp_path):
 
 def test_a_sweep_is_plotted_along_each_key(small, visit):
     page = visit(fp.sweep(small | {"sweep": {"rule": ["mean", "krum"], "training.lr": [0.01, 1]}}))
-    assert (page.locator(".heat tbody tr").count(), page.locator("#curves img").count()) == (4, 3)
+    assert (page.locator(".heat").count(), page.locator("#curves img").count()) == (3, 3)
 
 
 def test_users_names_stay_text(visit, tmp_path):
@@ -70,3 +70,26 @@ def test_users_names_stay_text(visit, tmp_path):
     assert visit(result).locator(".bars th").all_inner_texts() == names
     result.to_csv(tmp_path / "metrics.csv")
     assert next(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))["rule"] == "'=1+1"
+
+
+def test_a_diagnosis_shows_verdicts_and_their_evidence(small, visit):
+    swap = {"name": "label-swap", "classes": [1, 7], "clients": [4]}
+    page = visit(fp.diagnose(small | {"attacks": swap, "shifts": {"name": "affine", "offset": 1, "clients": [2]}}))
+    assert page.inner_text("h1") == "Client 4 is a suspect."
+    assert "labels 1 and 7" in page.inner_text("tr.suspect") and page.inner_text("tr.different").startswith("2")
+    assert page.locator("#evidence h3").all_inner_texts() == ["Client 4: suspect", "Client 0: ok"]
+    assert "can't tell poisoning from experts" in page.inner_text("#results")
+
+
+def test_harmonizing_shows_each_party_beside_the_alternatives(small, visit):
+    page = visit(fp.harmonize(small | {"shifts": {"name": "affine", "offset": 1, "clients": [2]}}))
+    assert page.inner_text("h1").startswith("Aligning 2")
+    assert page.locator(".heat thead th").all_inner_texts()[3:] == [
+        "before",
+        "after",
+        "excluded",
+        "median",
+        "krum",
+        "alone",
+    ]
+    assert page.locator(".heat td.absent").count() == 0

@@ -37,6 +37,12 @@ def test_the_stored_spec_repeats_the_study_and_nothing_is_trained_twice(small, t
     assert not trained
 
 
+def test_going_on_from_a_folders_own_model_stays_repeatable(small, tmp_path):
+    fp.run(small, out=tmp_path)
+    second = fp.run(small | {"model": {"name": "linear", "weights": tmp_path / "model.safetensors"}}, out=tmp_path)
+    assert fp.run(tmp_path / "spec.toml").loss == second.loss
+
+
 def test_a_larger_audit_reuses_the_cells_it_shares(small, tmp_path, trained):
     for rules in (["mean"], ["mean", "median"]):
         fp.audit(small | {"audit": {"rules": rules, "attacks": "noise", "seeds": 1}}, out=tmp_path)

@@ -1,6 +1,7 @@
 """Reading a table file into named columns of text."""
 
 import csv
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class Sheet:
 
 
 def folded(text: str) -> str:
-    return " ".join(text.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def read(path: Path, landmark: str, names: Sequence[str] | None, encoding: str) -> Sheet:

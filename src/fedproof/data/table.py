@@ -22,7 +22,7 @@ from .sheets import TEXT, Sheet, folded
 Names = Annotated[tuple[str, ...], OneOrMore]
 Values = Annotated[tuple[str | int | float, ...], OneOrMore]
 
-_MISSING = ["?", "-", "--", ".", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "\\n"]
+_MISSING = ["?", "-", "--", "", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "\\n"]
 _MAX_CATEGORIES = 200
 
 
@@ -174,4 +174,8 @@ def _names_in(sheet: Sheet, column: str, merged: dict[str, Values] | None, spell
 def _canonical(cell: str) -> str:
     """One spelling for "Yes" and "yes", and for "1" and "1.0"."""
     whole, mark, fraction = cell.replace(",", ".").partition(".")
-    return whole if mark and whole.removeprefix("-").isdecimal() and fraction in ("0", "00") else folded(cell)
+    return (
+        whole
+        if mark and whole.removeprefix("-").isdecimal() and fraction in ("0", "00")
+        else folded(cell).removesuffix(".")
+    )

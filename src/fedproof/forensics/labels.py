@@ -45,12 +45,12 @@ def explain(pull: Array, crossed: Array, names: Sequence[str]) -> Finding:
     wrong = np.where(_same(pull), 0, pull)
     if len(names) > 2 and own.sum() < -0.9 * np.abs(own).sum() and -own.sum() > 1.3 * wrong.max(axis=1).sum():
         return Finding("its updates look reversed: they push each class away from its own label", [])
-    strength = np.where(crossed, wrong + wrong.T - own[:, None] - own[None, :], -np.inf)
+    strength = np.where(_same(pull), -np.inf, wrong + wrong.T - own[:, None] - own[None, :])
     pairs: list[tuple[int, int]] = []
-    while np.isfinite(strength).any() and (not pairs or strength.max() > 0):
+    while not pairs or strength.max() > 0:  # a swap spills over into similar classes, so the strongest is named first
         a, b = sorted(map(int, np.unravel_index(strength.argmax(), strength.shape)))
         pairs.append((a, b))
-        strength[[a, b], :] = strength[:, [a, b]] = -np.inf
+        strength[[a, b], :] = strength[:, [a, b]] = strength[~crossed] = -np.inf
     (a, b), classes = pairs[0], [names[label] for pair in pairs for label in pair]
     if len(pairs) > 1:
         listed = ", ".join(f"{names[first]} and {names[second]}" for first, second in pairs[:5])

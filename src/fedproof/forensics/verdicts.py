@@ -115,6 +115,10 @@ class _Case:
             trials += [
                 (pull, labels.crossing(pull) > _CROSSED_IN_A_WINDOW + chance) for pull in windows[self._loud[:, number]]
             ]
+        confusion = self._evidence["confusion"][number]  # of its own model, where it trains for long
+        mostly = confusion > confusion.sum(axis=1, keepdims=True) / 2
+        np.fill_diagonal(mostly, False)
+        trials.insert(0, (confusion / confusion.sum(axis=1, keepdims=True), mostly & mostly.T & (not far)))
         for pull, crossed in trials:
             if (crossed & self._clear).any():
                 return labels.explain(pull, crossed & self._clear, self._classes)

@@ -5,6 +5,7 @@ which label an example had, so the update shows what the examples with each labe
 layer, dividing by the bias's update leaves a weighted mean of the client's inputs.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
@@ -15,12 +16,13 @@ from fedproof.data import Examples
 from fedproof.training.layout import Layout, Weights
 
 from . import auror
-from .ends import Ends, Layer
+from .ends import Ends
 
 WINDOWS = 5  # stretches of the run that are kept apart, since an attack may fill only one
 _SIGHTINGS = 40  # of each client, beyond which rounds are skipped
 _TRUSTED, _MAX_VALUES = 300, 30_000_000
 _WRECKED = 10.0  # a trusted loss at which honest updates stop looking honest
+_LONG = 100  # steps, after which a client's own model says more than the one that it was sent
 _RIDGE = 0.3  # of the features' mean squared length
 
 
@@ -34,7 +36,7 @@ class Witness:
         self._labels = torch.eye(classes, dtype=torch.float64)[trusted.y[:_TRUSTED].cpu()]
         self._sums: dict[str, Tensor] = {}
         self._first = self._last = None
-        self._opened = False
+        self._opened, self._comparable = False, True
         if len(trusted) < 2 * classes:
             return
         self._ends = Ends(module, layout, trusted.x[:_TRUSTED], classes)
@@ -43,6 +45,7 @@ class Witness:
             self._start((WINDOWS, clients), "imbalance", "weighed", "steps_read")
             self._start((WINDOWS, clients, classes, classes), "pull")
             self._start((clients, classes), "drift", "bias", "bias_squares")
+            self._start((clients, classes, classes), "confusion")
             self._start((classes, classes), "clarity")
         if (first := self._ends.first) and first.biased and clients * first.columns.shape[1] <= _MAX_VALUES:
             self._first = first
@@ -64,9 +67,17 @@ class Witness:
                 self._auror.add(ids, rows.flatten(1) / (rate * steps))
             self._weigh(window, ids, rows, sent.parameters[self._last.columns].double().cpu())
             features, scores = self._ends.features(sent)
-            if cross_entropy(scores.double().cpu(), self._labels) < _WRECKED and features.var(dim=0).sum() > 0:
-                self._read_labels(window, ids, rows, self._last, features)
-                self._sums["steps_read"][window, ids] += steps
+            if not cross_entropy(scores.double().cpu(), self._labels) < _WRECKED:
+                return
+            if steps < _LONG:
+                return self._read_labels(window, ids, rows, features, steps)
+            self._comparable &= updates.n > 1
+            for i, choice in enumerate(np.eye(updates.n)):
+                features, scores = self._ends.features(
+                    Weights(sent.parameters + updates.weighted_sum(choice), sent.buffers)
+                )
+                self._read_labels(window, ids[i, None], rows[i, None], features, steps)
+                self._sums["confusion"][ids[i]] += self._labels.T @ scores.double().cpu().softmax(dim=1).nan_to_num(0)
 
     def evidence(self) -> Evidence:
         found = dict(self._sums)
@@ -79,6 +90,8 @@ class Witness:
         if self._first:
             assert self._ends.inputs is not None
             found |= _compare_inputs(found.pop("inputs") / found.pop("inputs_read")[:, None], self._ends.inputs)
+        if not self._comparable:  # long visits to different models leave only the offset readable
+            found |= {name: found[name] * torch.nan for name in ("gain", "distance") if name in found}
         return {name: values.contiguous().numpy() for name, values in found.items()}
 
     def _start(self, shape: tuple[int, ...], *names: str) -> None:
@@ -96,7 +109,11 @@ class Witness:
         self._sums["imbalance"][window, ids] += (left / (rows.norm(dim=(1, 2)) + 1e-4 * weights.norm())).nan_to_num_(0)
         self._sums["weighed"][window, ids] += 1
 
-    def _read_labels(self, window: int, ids: Tensor, rows: Tensor, last: Layer, features: Tensor) -> None:
+    def _read_labels(self, window: int, ids: Tensor, rows: Tensor, features: Tensor, steps: int) -> None:
+        last = self._last
+        if last is None or not 0 < features.double().var(dim=0).sum() < torch.inf:
+            return
+        self._sums["steps_read"][window, ids] += steps
         probes, clarity = _probes(last.extended(features), self._labels, last.biased)
         pull, bias = (rows @ probes).mT, rows[:, :, -1] * last.biased
         self._sums["pull"][window, ids] += pull
