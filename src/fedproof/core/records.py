@@ -165,6 +165,7 @@ class Party(Record):
     validation_loss: float | None  # before
     before: float | None
     after: float | None
+    tried: dict[str, float | None]  # with each kind of map on all divergent parties, kept or not
     excluded: float | None  # with the divergent parties left out of training
     median: float | None
     krum: float | None

@@ -18,8 +18,8 @@ _FAR = 0.7  # standard deviations of offset, beyond which the server's idea of a
 
 
 def judge(evidence: Evidence, ids: Sequence[Id], classes: Sequence[str]) -> list[ClientVerdict]:
-    case = _Case(evidence, len(ids), classes)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # what was never seen is NaN
+        case = _Case(evidence, len(ids), classes)
         return [case.verdict(number, client) for number, client in enumerate(ids)]
 
 
@@ -27,7 +27,7 @@ class _Case:
     def __init__(self, evidence: Evidence, clients: int, classes: Sequence[str]) -> None:
         self._evidence, self._clients, self._classes = evidence, clients, classes
         self._sent, self._dropped = self._total(1), self._total(~evidence["passed"])
-        self._influence = self._total(evidence["influence"] * evidence["ids"].shape[1]) / np.maximum(self._sent, 1)
+        self._influence = self._total(evidence["influence"]) / np.maximum(self._sent, 1) / evidence["influence"].mean()
 
     def verdict(self, number: int, client: Id) -> ClientVerdict:
         verdict, reason, classes = self._decide(number)

@@ -90,8 +90,9 @@ class Witness:
         if self._first:
             assert self._ends.inputs is not None
             found |= _compare_inputs(found.pop("inputs") / found.pop("inputs_read")[:, None], self._ends.inputs)
-        if not self._comparable:  # long visits to different models leave only the offset readable
-            found |= {name: found[name] * torch.nan for name in ("gain", "distance") if name in found}
+        if not self._comparable and "offset" in found:  # long visits to different models leave at most a sharp offset
+            blurred = ["gain", "distance"] + ["offset"] * bool(found["offset_noise"] > 0.1)
+            found |= {name: found[name] * torch.nan for name in blurred}
         return {name: values.contiguous().numpy() for name, values in found.items()}
 
     def _start(self, shape: tuple[int, ...], *names: str) -> None:

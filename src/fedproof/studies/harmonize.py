@@ -73,6 +73,7 @@ def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> R
             validation_loss=before.outcome.client_validation_loss[number],
             before=accuracy(before, number),
             after=accuracy(after, number),
+            tried={method: accuracy(run, number) for method, run in zip(methods, trials, strict=True)},
             **{name: accuracy(compared.get(name), number) for name in ("excluded", "median", "krum", "alone")},
         )
         for place, number in enumerate(members)

@@ -95,7 +95,13 @@ class DiagnosisView(View):
             return []
         grids = []
         for client in self._with("suspect")[: _GRIDS - 1] + self._with("ok")[:1]:
-            pull = evidence["pull"][:, self.summary.clients.index(client)].sum(axis=0)
+            number = self.summary.clients.index(client)
+            counts = evidence["confusion"][number]  # which is the plainer picture, where there is one
+            pull = (
+                counts / counts.sum(axis=1, keepdims=True).clip(1)
+                if counts.any()
+                else evidence["pull"][:, number].sum(axis=0)
+            )
             scaled = np.nan_to_num(pull / (np.abs(pull).max() or 1))
             grids.append(Grid(f"Client {client.id}: {client.verdict}", classes, scaled.tolist()))
         return grids

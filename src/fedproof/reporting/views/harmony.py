@@ -53,5 +53,14 @@ class HarmonyView(View):
         ]
         return Table("Accuracy on each party's own test examples (%)", ["party", "map", "examples", *_COMPARED], rows)
 
+    def page_tables(self) -> list[Table]:
+        parties = self.summary.clients
+        rows: list[list[str | Figure]] = [
+            [str(party.id), *(Figure(value, labels={"run": f"all by {name}"}) for name, value in party.tried.items())]
+            for party in parties
+        ]
+        tried = Table("With each map on all divergent parties, kept or not (%)", ["party", *parties[0].tried], rows)
+        return [self.table(), tried] if parties[0].tried else [self.table()]
+
     def rows(self) -> list[dict[str, Any]]:
-        return [dict(party) for party in self.summary.clients]
+        return [party.model_dump(exclude={"tried"}) | party.tried for party in self.summary.clients]
