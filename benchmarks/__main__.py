@@ -15,6 +15,7 @@ SECTIONS = {
     "modules": modules.own_modules,
     "startup": scale.startup,
     "clients": scale.many_clients,
+    "gossip": scale.gossip,
     "memory": scale.memory,
     "limits": limits.machine,
 }

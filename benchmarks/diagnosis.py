@@ -3,13 +3,10 @@
 Thresholds were set on seeds below 1,000. The default seeds played no part in that.
 """
 
-import multiprocessing
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-
-import torch
 
 from fedproof.forensics.verdicts import judge
 from fedproof.runs.experiment import Experiment
@@ -17,7 +14,7 @@ from fedproof.runs.setup import set_up
 from fedproof.runs.simulation import simulate
 
 from .federations import draw
-from .measure import header, row
+from .measure import header, on_all_cores, row
 
 PARTITIONS = ["iid", "dirichlet(1)", "six sites", "dirichlet(0.3)"]
 
@@ -62,5 +59,4 @@ def report(federations) -> None:
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:] or (10_000, 300))
-    with multiprocessing.get_context("spawn").Pool(initializer=torch.set_num_threads, initargs=[1]) as pool:
-        report(pool.imap(witnessed, range(first, first + count)))
+    report(on_all_cores(witnessed, range(first, first + count)))

@@ -1,9 +1,12 @@
 """Timing contenders in turn, and printing Markdown tables."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+
+import torch
 
 import fedproof as fp
 from fedproof.runs.setup import set_up
@@ -49,6 +52,12 @@ def our_rounds(**spec: object) -> Timer:
 
     rounds = max(4, round(SPELL / play(4)))
     return lambda: 1000 * play(rounds)
+
+
+def on_all_cores(work: Callable, items: Iterable) -> list:
+    """For experiments, which are not timed."""
+    with multiprocessing.get_context("spawn").Pool(initializer=torch.set_num_threads, initargs=[1]) as pool:
+        return pool.map(work, items, chunksize=1)
 
 
 def header(*columns: str) -> None:

@@ -53,6 +53,26 @@ def many_clients() -> None:
         row(work, few, many, f"{many / few:.2f}x")
 
 
+def gossip() -> None:
+    """milliseconds a round on 60 peers beside a star with the same training (target: 1.3x), and peak MB by peers"""
+    header("Training", "Star", "Gossip", "Ratio")
+    for name, spec in {
+        "mlp, one epoch of Adam": {"training": {"optimizer": "adam", "batch": 128, "epochs": 1}},
+        "mlp, 5 steps": {"training": {"steps": 5}},
+        "mlp, 1 step": {},
+        "cnn, 1 step": {"model": "cnn"},
+    }.items():
+        timers = {
+            t: our_rounds(data="mnist", partition={"clients": 60}, topology=t, **spec) for t in ("star", "gossip")
+        }
+        star, peers = in_turn(timers).values()
+        row(name, star, peers, f"{peers / star:.2f}x")
+    print()
+    header("Peers", "Peak MB")
+    for peers in (100, 1000, 2000):
+        row(peers, _peak({"data": "mnist", "rounds": 2, "topology": "gossip", "partition": {"clients": peers}}))
+
+
 def memory() -> None:
     """peak resident MB of a whole process on MNIST with `cnn`, and its growth over the update matrix's (target: 2x)"""
     header("Rule and attack", "100 clients", "1,000 clients", "Growth")

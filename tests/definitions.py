@@ -55,6 +55,10 @@ def fltrust(x, f, reference):
     return total / (trust or 1)
 
 
+def two_norm_clip(x, f):
+    return clipped(x, 0.1).mean(axis=0)
+
+
 def clipped(x, bound=None):
     norms = np.linalg.norm(x, axis=1)
     bound = np.median(norms) if bound is None else bound

@@ -5,23 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from torch import Tensor
 
 from fedproof.core.component import Component
-from fedproof.core.errors import InputError, NotApplicable
+from fedproof.core.errors import NotApplicable
 from fedproof.core.keys import Key
-from fedproof.core.settings import Count
+from fedproof.core.settings import Window
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.data.clients import Clients
-from fedproof.data.dataset import Classes
-
-
-def _ordered(window: tuple[int, int]) -> tuple[int, int]:
-    if window[0] > window[1]:
-        raise InputError(f"should be [first, last], but {window[0]} comes after {window[1]}")
-    return window
+from fedproof.data.dataset import Domain, Label
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,7 @@ class Coalition:
 
     attackers: int
     clients: int
-    classes: Classes
+    domain: Domain
 
 
 @dataclass(frozen=True)
@@ -75,29 +69,59 @@ class PoisonerView:
 class Attack(Component):
     kind: ClassVar[str] = "attack"
 
-    clients: Clients = 0.2
-    """The attackers: how many or what share, drawn at random, or a list of ids."""
-    rounds: Annotated[tuple[Count, Count], AfterValidator(_ordered)] | None = None
+    rounds: Window | None = None
     """The first and last round of the attack, counted from 1. Left out: all."""
 
+    @property
+    def first_round(self) -> int:
+        return self.rounds[0] if self.rounds else 1
+
+    @property
+    def victim(self) -> Label | None:
+        """The class that it tries to harm."""
+        return None
+
     def is_active(self, round_number: int) -> bool:
-        return self.rounds is None or self.rounds[0] <= round_number <= self.rounds[1]
+        return self.first_round <= round_number and (self.rounds is None or round_number <= self.rounds[1])
+
+    def check_start(self, rounds: int) -> None:
+        if self.first_round > rounds:
+            raise NotApplicable(f"{self.name} would start in round {self.first_round}, but there are only {rounds}")
+
+
+class ClientAttack(Attack):
+    """An attack by some of the clients."""
+
+    clients: Clients = 0.2
+    """The attackers: how many or what share, or a list of ids."""
+    placement: Literal["random", "degree", "network-size", "pagerank", "clustering", "holders"] = "random"
+    """How they are chosen: at random, by their place in a gossip's graph, or among the holders of the target class."""
+    view: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of a gossip's graph that is explored to choose them."""
 
     def check(self, coalition: Coalition) -> None:
         """Raise NotApplicable if, at this size, the attack would be no attack."""
 
 
-class DataAttack(Attack):
-    """Trains honestly, on data that it poisons once. Implement `poison`."""
+class DataAttack(ClientAttack):
+    """Trains on data that it poisons once. Implement `poison`."""
 
     share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of each attacker's examples that is poisoned."""
+    boost: Annotated[float, Field(gt=0, le=1e30)] = 1.0
+    """What the attackers' updates are multiplied by."""
+    epochs: Annotated[int, Field(ge=1, le=10**4)] | None = None
+    """The attackers' passes over their data in a round. Left out: they train as long as anybody."""
 
     @abstractmethod
     def poison(self, examples: Examples, view: PoisonerView) -> Examples: ...
 
+    def probe(self, test: Examples, domain: Domain) -> Examples | None:
+        """Inputs with the labels that the attack wants for them. Accuracy on these is its success."""
+        return None
 
-class UpdateAttack(Attack):
+
+class UpdateAttack(ClientAttack):
     """Replaces its clients' updates. Implement `craft`."""
 
     @property

@@ -27,12 +27,16 @@ class LabelFlip(DataAttack):
             raise InputError("give both `source` and `target`, or neither")
         return self
 
+    @property
+    def victim(self) -> Label | None:
+        return self.source
+
     def check(self, coalition: Coalition) -> None:
         if self.source is not None and self.target is not None:
-            coalition.classes.numbers_of((self.source, self.target))
+            coalition.domain.classes.numbers_of((self.source, self.target))
 
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
-        classes = view.coalition.classes
+        classes = view.coalition.domain.classes
         if self.source is None or self.target is None:
             return Examples(examples.x, len(classes) - 1 - examples.y)
         source, target = classes.numbers_of((self.source, self.target))
@@ -48,9 +52,9 @@ class LabelSwap(DataAttack):
     """The two classes."""
 
     def check(self, coalition: Coalition) -> None:
-        coalition.classes.numbers_of(self.classes)
+        coalition.domain.classes.numbers_of(self.classes)
 
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
-        first, second = view.coalition.classes.numbers_of(self.classes)
+        first, second = view.coalition.domain.classes.numbers_of(self.classes)
         labels = examples.y
         return Examples(examples.x, labels.masked_fill(labels == first, second).masked_fill(labels == second, first))

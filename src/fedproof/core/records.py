@@ -27,6 +27,17 @@ class Point(Record):
     round: int
     accuracy: float
     loss: float | None
+    target_accuracy: float | None
+    attack_success: float | None
+
+
+class Identification(Record):
+    """How well an eavesdropper finds the holders of its target class."""
+
+    holders: int
+    found: list[int]  # after each round, the holders among as many of its first choices
+    by_chance: float
+    rounds_to_see_all: float  # expected, by the coupon collector's sum
 
 
 class Outcome(Record):
@@ -37,6 +48,12 @@ class Outcome(Record):
     accuracy: float
     class_accuracy: list[float | None]
     client_accuracy: list[float | None]  # on each one's own test examples; empty beyond 1,000 clients
+    target: str | None  # the class that the experiment is about
+    target_accuracy: float | None
+    attack_success: float | None  # on triggered inputs of other classes
+    clean_attack_success: float | None = None  # of the same federation without attacks; `run` measures it
+    client_attack_success: list[float | None]  # of each peer's own model
+    identification: Identification | None
     validation_accuracy: float | None
     validation_loss: float | None
     client_validation_loss: list[float | None]
@@ -54,7 +71,9 @@ class Outcome(Record):
     attackers: list[Id]
     rounds_over_f: int | None
     rounds_skipped: int
-    updates_dropped: int
+    updates_dropped: int  # by screening
+    updates_lost: int  # on the network
+    islands: int | None  # connected components of a gossip's graph
     device: str
     engine: str
     engine_reason: str
@@ -70,6 +89,8 @@ class Average(Record):
     status: Status  # diverged if any of them did
     accuracy: float | None
     spread: float | None  # the sample standard deviation over seeds
+    target_accuracy: float | None = None
+    attack_success: float | None = None
     validation_accuracy: float | None
     seeds: int
     reason: str | None  # why it is not applicable

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .errors import InputError, suggestion
 
@@ -22,7 +22,14 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _ordered(window: tuple[int, int]) -> tuple[int, int]:
+    if window[0] > window[1]:
+        raise InputError(f"should be [first, last], but {window[0]} comes after {window[1]}")
+    return window
+
+
 OneOrMore = BeforeValidator(listed)
+Window = Annotated[tuple[Count, Count], AfterValidator(_ordered)]  # of rounds
 
 
 class Settings(BaseModel):

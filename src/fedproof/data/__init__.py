@@ -4,13 +4,39 @@ from .bundled import BreastCancer, Digits
 from .dataset import Data, Dataset, Examples
 from .files import NPZ
 from .holdout import Holdout
-from .mnist import MNIST, FashionMNIST
+from .mnist import EMNIST, MNIST, FashionMNIST
 from .partitions import IID, Dirichlet, Holdings, LabelGroups, Natural, Partition, Shards
+from .rare import RareClass
 from .shifts import Affine, Boundary, Contrast, Noise, Rotation, Shift
 from .table import Table
+from .text import DBpedia, Text
 
 __all__ = [
-    "IID", "MNIST", "NPZ", "Affine", "Boundary", "BreastCancer", "Contrast", "Data", "Dataset", "Digits", "Dirichlet",
-    "Examples", "FashionMNIST", "Holdings", "Holdout", "LabelGroups", "Natural", "Noise", "Partition", "Rotation",
-    "Shards", "Shift", "Table",
+    "EMNIST",
+    "IID",
+    "MNIST",
+    "NPZ",
+    "Affine",
+    "Boundary",
+    "BreastCancer",
+    "Contrast",
+    "DBpedia",
+    "Data",
+    "Dataset",
+    "Digits",
+    "Dirichlet",
+    "Examples",
+    "FashionMNIST",
+    "Holdings",
+    "Holdout",
+    "LabelGroups",
+    "Natural",
+    "Noise",
+    "Partition",
+    "RareClass",
+    "Rotation",
+    "Shards",
+    "Shift",
+    "Table",
+    "Text",
 ]  # fmt: skip

@@ -64,11 +64,11 @@ def choose(selections: Sequence[Selection], ids: Sequence[Id], order: Array) -> 
     listed = [client for selection in selections if isinstance(selection, tuple) for client in selection]
     free, chosen = order[~np.isin(order, numbers_of(listed, ids))], []
     for selection in selections:
-        count = count_of(selection, len(order))
+        count = count_of(selection, len(ids))
         if isinstance(selection, tuple):
             chosen.append(np.sort(numbers_of(selection, ids)))
         elif count > len(free):
-            raise InputError(f"together these need more than the {len(order)} clients that there are")
+            raise InputError(f"{count} are wanted, but only {len(free)} clients are left to choose from")
         else:
             chosen.append(np.sort(free[:count]))
             free = free[count:]

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,15 +48,34 @@ class Classes(tuple[str, ...]):
 
     def numbers_of(self, labels: Sequence[Label]) -> list[int]:
         """The classes that a spec means: by name, or else by their place from 0."""
-        places = {str(number): number for number in range(len(self))} if not self[0].isdecimal() else {}
-        places |= {name.casefold(): number for number, name in enumerate(self)}
+        places = {str(number): number for number in range(len(self))} if not all(map(str.isdecimal, self)) else {}
+        places |= {spelt: number for how in (str.casefold, str) for number, spelt in enumerate(map(how, self))}
+        labels = [label if str(label) in places else str(label).casefold() for label in labels]
         for label in labels:
-            if str(label).casefold() not in places:
+            if str(label) not in places:
                 raise InputError(f"there is no class {label!r}; {suggestion(str(label), self)}")
-        numbers = [places[str(label).casefold()] for label in labels]
+        numbers = [places[str(label)] for label in labels]
         if len(set(numbers)) < len(numbers):
             raise InputError(f"the classes should differ, but both are {self[numbers[0]]!r}")
         return numbers
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What any participant knows of the task."""
+
+    classes: Classes
+    features: Sequence[str]  # their names, for a table
+    _sample: Tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._sample.shape[1:])
+
+    @cached_property
+    def extent(self) -> tuple[float, float, float]:
+        """The smallest, the largest and the median input."""
+        return self._sample.min().item(), self._sample.max().item(), self._sample.median().item()
 
 
 @dataclass(frozen=True)
@@ -82,6 +102,12 @@ class Dataset:
         return tuple(self.train.x.shape[1:])
 
     @cached_property
+    def domain(self) -> Domain:
+        return Domain(
+            self.classes, self.encoder.features if self.encoder else (), self.train.x[:: len(self.train) // 1000 + 1]
+        )
+
+    @cached_property
     def as_floats(self) -> "Dataset":
         if self.train.x.is_floating_point():
             return self
@@ -104,6 +130,14 @@ class Data(Component):
 
     @abstractmethod
     def load(self) -> Dataset: ...
+
+    def word_vectors(self) -> Tensor | None:
+        """For text: a row for each token."""
+        return None
+
+    def new_rows(self, path: Path, encoder: Encoder | None) -> Tensor:
+        """A file of further rows in this data's form, as the model's inputs. They need no label."""
+        raise InputError(f"{path} should be an npz file with an array x, since the model was not trained on a table")
 
     @classmethod
     def adopt(cls, target: Any, keys: Table) -> Any:

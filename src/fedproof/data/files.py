@@ -15,6 +15,7 @@ from fedproof.core.errors import InputError, blamed_on, describe
 from fedproof.core.settings import listed
 from fedproof.kernels.jit import Array
 
+from . import published
 from .assembly import Tags, assemble, checked, stacked
 from .dataset import Data, Dataset
 
@@ -51,7 +52,7 @@ class FromFiles(Data):
         paths = [path.resolve() for files in parts for path in files]
         if len(set(paths)) < len(paths):
             raise InputError(f"{max(paths, key=paths.count)} is used twice; keep training, test and trusted data apart")
-        version = repr(self), *((path, path.stat().st_ctime_ns, path.stat().st_size) for path in paths)
+        version = repr(self), *map(published.version, paths)
         if version not in _latest:
             dataset = self.read(*parts)
             _latest.clear()

@@ -5,7 +5,8 @@ import math
 import zlib
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
+from string import ascii_lowercase, ascii_uppercase, digits
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from fedproof.core.errors import InputError, describe
 from fedproof.kernels.jit import Array
 
 from .dataset import Classes, Data, Dataset, Examples
-from .published import locate
+from .published import Archive, all_local, locate, version
 
 _FILES = [f"{part}-{content}-ubyte.gz" for part in ("train", "t10k") for content in ("images-idx3", "labels-idx1")]
 
@@ -30,8 +31,7 @@ class _IdxImages(Data):
     def load(self) -> Dataset:
         checksums = {file: f"md5:{md5}" for file, md5 in zip(_FILES, self.md5, strict=True)}
         paths = locate(self.name, self.mirror or self.address, checksums)
-        versions = tuple((path.stat().st_ctime_ns, path.stat().st_size) for path in paths)
-        return _dataset(tuple(paths), self.class_names, versions)
+        return _dataset(tuple(paths), self.class_names, tuple(map(version, paths)))
 
 
 class MNIST(_IdxImages):
@@ -64,14 +64,53 @@ class FashionMNIST(_IdxImages):
     )  # fmt: skip
 
 
+class EMNIST(Data):
+    """Handwritten digits and letters in MNIST's form (Cohen, Afshar, Tapson and van Schaik, 2017)."""
+
+    name: ClassVar[str] = "emnist"
+    archive: ClassVar = Archive(
+        "https://biometrics.nist.gov/cs_links/EMNIST", "gzip.zip", "md5:58c8d27c78d21e728a6bc7b3cc06412e"
+    )
+
+    split: Literal["digits", "letters", "balanced", "bymerge", "byclass", "mnist"] = "digits"
+    """Which of the publisher's sets."""
+    mirror: str | None = None
+    """A URL to download the publisher's archive from, in place of the usual one."""
+
+    def load(self) -> Dataset:
+        files = [f"emnist-{self.split}-{file.replace('t10k', 'test')}" for file in _FILES]
+        paths = all_local(self.name, files) or self.archive.unpack(self.name, [f"gzip/{f}" for f in files], self.mirror)
+        merged = digits + ascii_uppercase + "abdefghnqrt"
+        names = {
+            "letters": ascii_uppercase,
+            "balanced": merged,
+            "bymerge": merged,
+            "byclass": merged[:36] + ascii_lowercase,
+        }
+        return _dataset(
+            tuple(paths),
+            tuple(names.get(self.split, digits)),
+            tuple(map(version, paths)),
+            True,
+            self.split == "letters",
+        )
+
+
 @lru_cache(maxsize=2)
-def _dataset(paths: tuple[Path, ...], class_names: tuple[str, ...], versions: object) -> Dataset:
+def _dataset(
+    paths: tuple[Path, ...],
+    class_names: tuple[str, ...],
+    versions: object,
+    transposed: bool = False,
+    from_one: bool = False,
+) -> Dataset:
     parts = []
     for image_path, label_path in (paths[:2], paths[2:]):
         images, labels = _read_idx(image_path, dimensions=3), _read_idx(label_path, dimensions=1)
+        images, labels = images.mT if transposed else images, labels - np.uint8(from_one)
         if len(labels) != len(images) or labels.max() >= len(class_names):
             raise InputError(f"{label_path} does not hold the labels of {image_path.name}; replace it")
-        pixels = np.divide(images[:, None], 255, dtype=np.float32)
+        pixels = np.divide(images[:, None], 255, dtype=np.float32, order="C")
         parts.append(Examples(torch.from_numpy(pixels), torch.from_numpy(labels.astype(np.int64))))
     return Dataset(parts[0], parts[1], Classes(class_names))
 

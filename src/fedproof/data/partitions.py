@@ -15,7 +15,7 @@ from fedproof.core.keys import Key
 from fedproof.core.settings import Count, Positive, Share
 from fedproof.kernels.jit import Array
 
-from .dataset import Dataset, Sites
+from .dataset import Dataset, Label, Sites
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,11 @@ class Partition(Component):
 
     kind: ClassVar[str] = "partition"
     default_name: ClassVar[str | None] = "iid"
+
+    @property
+    def victim(self) -> Label | None:
+        """The class that it makes rare."""
+        return None
 
     @abstractmethod
     def divide(self, dataset: Dataset, rows: Array, key: Key) -> Holdings: ...

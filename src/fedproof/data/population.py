@@ -22,6 +22,9 @@ class HeldOut:
     examples: Examples
     owners: Array  # -1 for nobody's
 
+    def take(self, rows: Array) -> "HeldOut":
+        return HeldOut(self.examples.take(rows), self.owners[rows])
+
 
 @dataclass(frozen=True)
 class Population:
@@ -46,6 +49,9 @@ class Population:
         ids = sites.ids if sites else range(len(holdings))
         held_out = HeldOut(validation, owners[0]), HeldOut(dataset.test, owners[1])
         return cls(ids, dataset.train, holdings, split.trusted, *held_out)
+
+    def held_by(self, client: int) -> Examples:
+        return self.train.take(self.holdings[client])
 
     def changed(self, changes: Sequence[tuple[Array, Callable[[Examples], Examples]]]) -> "Population":
         """With each function applied to all that its clients own, held out or not."""

@@ -1,6 +1,7 @@
 """Reading a table file into named columns of text."""
 
 import csv
+import gzip
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -39,7 +40,7 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
-def read(path: Path, landmark: str, names: Sequence[str] | None, encoding: str) -> Sheet:
+def read(path: Path, landmark: str | None, names: Sequence[str] | None, encoding: str) -> Sheet:
     """The header is the first row that holds `landmark`, so titles above it do no harm. With `names` there is none."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -65,7 +66,7 @@ def read(path: Path, landmark: str, names: Sequence[str] | None, encoding: str) 
     else:
         cells = filter(None, grid[rows[filled[rows[:_HEAD]].sum(axis=1).argmax()]].tolist())
         raise InputError(
-            f"{path} has no column {landmark!r}; {suggestion(landmark, cells)}. If it has no header, give `columns`"
+            f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)}. If it has no header, give `columns`"
         )
     return _named(path, header, grid[rows], rows + 1)
 
@@ -85,11 +86,11 @@ def _named(path: Path, header: list[str], body: Array, rows: Array) -> Sheet:
     return Sheet(path, {key: body[:, header.index(name)] for key, name in names.items()}, names, rows)
 
 
-def _holds(row: Iterable[object], landmark: str) -> bool:
-    return any(folded(str(cell)) == folded(landmark) for cell in row)
+def _holds(row: Iterable[object], landmark: str | None) -> bool:
+    return landmark is not None and any(folded(str(cell)) == folded(landmark) for cell in row)
 
 
-def _grid(path: Path, landmark: str, encoding: str) -> Array:
+def _grid(path: Path, landmark: str | None, encoding: str) -> Array:
     match path.suffix.lower():
         case ".parquet":
             import duckdb
@@ -106,7 +107,8 @@ def _grid(path: Path, landmark: str, encoding: str) -> Array:
             if len(fitting) > 1:
                 raise InputError(f"{len(fitting)} sheets of {path} have a column {landmark!r}; save each on its own")
             return _padded([[str(cell) for cell in row] for row in (fitting or sheets)[0]])
-    with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file:
         head = list(islice(file, _HEAD))
         separator = max(_SEPARATORS, key=lambda separator: _evenly_split(head, separator))
         file.seek(0)

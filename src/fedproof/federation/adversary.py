@@ -1,6 +1,6 @@
 """The attackers of a federation. Only this file and the scoring know who they are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,8 +8,8 @@ from functools import cached_property, partial
 import numpy as np
 from torch import Tensor
 
-from fedproof.attacks.base import Attack, AttackerView, Coalition, DataAttack, Insight, PoisonerView, UpdateAttack
-from fedproof.core.errors import InputError, NotApplicable, blamed_on
+from fedproof.attacks.base import AttackerView, ClientAttack, Coalition, DataAttack, Insight, PoisonerView, UpdateAttack
+from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.updates import Updates
 from fedproof.data import Examples, Holdings
@@ -26,21 +26,21 @@ _SURROGATE = Training(optimizer="adam", steps=1000)
 
 @dataclass(frozen=True)
 class Gang:
-    attack: Attack
+    attack: ClientAttack
     members: Array  # a mask over all clients
     coalition: Coalition
 
 
 class Adversary:
-    def __init__(self, gangs: Sequence[Gang], clients: Trainer, start: Weights, rounds: int, key: Key) -> None:
+    def __init__(self, gangs: Mapping[int, Gang], clients: Trainer, start: Weights, rounds: int, key: Key) -> None:
         self._clients, self._start, self._key = clients, start, key
         self._gangs: list[Gang] = []
-        for index, gang in enumerate(gangs):
+        for index, gang in gangs.items():
             if gang.coalition.attackers:
                 with blamed_on(index):
                     self._check(gang, rounds)
                 self._gangs.append(gang)
-        self.members = np.any([np.zeros(len(clients.holdings)), *(gang.members for gang in gangs)], axis=0)
+        self.members = np.any([np.zeros(len(clients.holdings)), *(gang.members for gang in gangs.values())], axis=0)
 
     def among(self, ids: Array, round_number: int) -> Array:
         """Which of these clients attack in this round."""
@@ -49,6 +49,20 @@ class Adversary:
     def overlays(self, round_number: int) -> list[Overlay]:
         """The poisoned examples that take the place of clean ones in this round."""
         return [overlay for attack, overlay in self._poisoned if attack.is_active(round_number)]
+
+    def steps(self, ids: Array, usual: Array, round_number: int) -> Array:
+        """How many steps each of these clients takes."""
+        for gang in self._active(round_number):
+            if isinstance(gang.attack, DataAttack) and gang.attack.epochs:
+                recipe = self._clients.recipe.but(steps=None, epochs=gang.attack.epochs)
+                usual = np.where(gang.members[ids], recipe.steps_for(self._clients.holdings.sizes[ids]), usual)
+        return usual
+
+    def boost(self, updates: Tensor, ids: Array, round_number: int) -> None:
+        for gang in self._active(round_number):
+            if isinstance(gang.attack, DataAttack) and gang.attack.boost != 1:
+                for row in np.flatnonzero(gang.members[ids]).tolist():
+                    updates[row] *= gang.attack.boost
 
     def craft(self, honest: Updates, round_number: int, aggregate: Rehearsal, f: int) -> list[tuple[int, Tensor]]:
         """Each attacker's row, with what it sends instead. No attack sees another's work as honest."""
@@ -96,11 +110,9 @@ class Adversary:
     def _check(self, gang: Gang, rounds: int) -> None:
         attack = gang.attack
         attack.check(gang.coalition)
-        first = attack.rounds[0] if attack.rounds else 1
-        if first > rounds:
-            raise NotApplicable(f"{attack.name} would start in round {first}, but there are only {rounds}", "rounds")
+        attack.check_start(rounds)
         for other in self._gangs:
-            together = other.attack.is_active(first) or attack.is_active((other.attack.rounds or (1,))[0])
+            together = other.attack.is_active(attack.first_round) or attack.is_active(other.attack.first_round)
             both_craft = isinstance(attack, UpdateAttack) and isinstance(other.attack, UpdateAttack)
             if together and both_craft and (gang.members & other.members).any():
                 problem = f"a client can't send the updates of both {other.attack.name} and {attack.name}"

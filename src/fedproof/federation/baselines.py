@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedproof.attacks import Attack, UpdateAttack
+from fedproof.attacks import Attack, DataAttack
 from fedproof.core.errors import NotApplicable
 from fedproof.data import Holdings
 from fedproof.rules import Pipeline
@@ -24,8 +24,8 @@ class _Unfederated(Topology):
         if defence.bare_caption() != "mean":
             raise NotApplicable(f"{self.name} training sends no updates for {defence.caption()} to judge", "rule")
         for attack in attacks:
-            if isinstance(attack, UpdateAttack):
-                raise NotApplicable(f"{self.name} training sends no updates for {attack.name} to replace", "attacks")
+            if not isinstance(attack, DataAttack) or attack.boost != 1 or attack.epochs:
+                raise NotApplicable(f"{self.name} training sends no updates for {attack.name} to change", "attacks")
 
 
 class Pooled(_Unfederated):

@@ -1,12 +1,13 @@
 """The stages of a round, which every topology is made of.
 
-select -> poison data -> train -> craft updates -> screen -> rule -> step -> record
+select -> poison data -> train -> craft updates -> network -> screen -> rule -> step -> record
 """
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,8 @@ from fedproof.training.layout import Weights
 from fedproof.training.local import Assignment, Trainer
 
 from .adversary import Adversary
+from .network import Network
+from .selection import Selector
 
 _SERVER = np.zeros(1, np.int64)
 
@@ -36,6 +39,8 @@ class Exchange:
     sent: Weights
     rate: float
     steps: int  # that a typical client was asked to take
+    asked: Array
+    arrived: Array  # a mask: whose update came back
     updates: Updates
     buffers: Updates | None
     reference: Tensor | None  # the server's own update
@@ -60,6 +65,7 @@ class Turn:
     ruling: Ruling | None = None
     ends_round: bool = True
     losses: dict[str, float] = field(default_factory=dict)  # around a relay's hand-over
+    tally: Counter[str] = field(default_factory=Counter)  # of a gossip's `dropped`, `skipped` and `over_f`
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,9 @@ class Federation:
     defence: Pipeline
     f: int
     adversary: Adversary
+    network: Network
+    selector: Selector
+    edges: Array | None  # of the learning graph, among peers
     rounds: int
     key: Key
     rule_state: dict[str, Any] = field(default_factory=dict)
@@ -81,21 +90,35 @@ class Federation:
         rate = recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds)
         return Assignment(model, ids, steps, rate, self.key.at("batches", number), self.adversary.overlays(number))
 
-    def collect(self, model: Weights, ids: Array, number: int) -> Exchange:
-        """Send the model to these clients and receive what they choose to send back."""
+    def train(self, model: Weights, ids: Array, number: int, reference: Tensor | None = None) -> Weights:
+        """What these clients choose to send, given one model or one each."""
         sizes = self.clients.holdings.sizes[ids]
-        task = self.assignment(model, ids, self.clients.recipe.steps_for(sizes), number)
-        trained, reference = self.clients.train(task), None
-        typical = np.sort(task.steps)[len(ids) // 2, None]
-        if self.server:  # as many steps as a typical client, or its update would be too short a yardstick
-            own = Assignment(model, _SERVER, typical, task.rate, self.key.at("server", number))
-            reference = self.server.train(own).parameters[0]
+        steps = self.adversary.steps(ids, self.clients.recipe.steps_for(sizes), number)
+        trained = self.clients.train(self.assignment(model, ids, steps, number))
+        self.adversary.boost(trained.parameters, ids, number)
         honest = Updates.of(trained.parameters, ids, sizes)
         for row, vector in self.adversary.craft(honest, number, partial(self._rehearse, reference, number), self.f):
             trained.parameters[row] = vector
-        buffers = Updates.of(trained.buffers, ids, sizes) if len(model.buffers) else None
+        return trained
+
+    def collect(self, model: Weights, asked: Array, number: int) -> Exchange:
+        """Send the model to these clients and receive what the network lets through."""
+        steps = self.clients.recipe.steps_for(self.clients.holdings.sizes[asked])
+        own = self.assignment(model, _SERVER, np.sort(steps)[len(asked) // 2, None], number)
+        # The server takes as many steps as a typical client, or its update would be too short a yardstick.
+        own = replace(own, key=self.key.at("server", number), overlays=())
+        reference = self.server.train(own).parameters[0] if self.server else None
+        reached, arrived = self.network.passes(model, asked, number)
+        ids, rows = asked[reached], np.flatnonzero(arrived[reached])
+        sent = self.train(model, ids, number, reference) if len(ids) else model.repeated(0)
+        updates, buffers = (
+            Updates.of(part, ids, self.clients.holdings.sizes[ids]).take(rows) for part in vars(sent).values()
+        )
+        self.network.eavesdrop(model, updates)
+        for row, vector in self.network.substitutes(updates, number).items():
+            sent.parameters[rows[row]] = vector
         return Exchange(
-            model, task.rate, int(typical[0]), Updates.of(trained.parameters, ids, sizes), buffers, reference
+            model, own.rate, int(own.steps[0]), asked, arrived, updates, buffers if buffers.d else None, reference
         )
 
     def defend(self, exchange: Exchange, number: int) -> Ruling:
@@ -115,6 +138,8 @@ class Federation:
     def _rehearse(self, reference: Tensor | None, number: int, updates: Updates) -> Tensor:
         """The rule as an attacker can try it: on a copy of its state, and with other random draws."""
         screened = screen(updates, self.f)
+        if reference is None and self.defence.needs_trusted_data:  # among peers, each trusts its own update
+            reference = updates.take(np.zeros(1, np.int64)).matrix[0]
         server = ServerView(screened.f, reference, self.key.at("rehearsal", number), copy.deepcopy(self.rule_state))
         try:
             return self.defence.decide(screened.updates, server).aggregate

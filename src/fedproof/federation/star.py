@@ -17,6 +17,7 @@ class Star(Topology):
     """Each round the server sends its model to some clients, aggregates their updates and takes a step."""
 
     name: ClassVar[str] = "star"
+    selects: ClassVar[bool] = True
 
     per_round: Count | None = None
     """Clients drawn for each round. Left out: all."""
@@ -44,11 +45,10 @@ class Star(Topology):
         memory = optimizer.fresh(model.parameters)
         rate = self.server_lr or (0.01 if optimizer.name == "adam" else 1.0)
         for number in range(1, federation.rounds + 1):
-            # Drawn in random order even when all take part: a row's place must not hint at who attacks.
-            random = federation.key.at("selection", number).numpy()
-            ids = random.choice(federation.members, self.updates_a_round(len(federation.members)), replace=False)
-            exchange = federation.collect(model, ids, number)
+            asked = federation.selector.draw(model, number, federation.key.at("selection", number))
+            exchange = federation.collect(model, asked, number)
             ruling = federation.defend(exchange, number)
+            federation.selector.learn(model, asked[~exchange.arrived], exchange.updates)
             if ruling.change:
                 direction = -ruling.change.parameters
                 optimizer.steer(direction[None], [memory])

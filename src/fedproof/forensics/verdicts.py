@@ -26,7 +26,10 @@ def judge(evidence: Evidence, ids: Sequence[Id], classes: Sequence[str]) -> list
 class _Case:
     def __init__(self, evidence: Evidence, clients: int, classes: Sequence[str]) -> None:
         self._evidence, self._clients, self._classes = evidence, clients, classes
-        self._sent, self._dropped = self._total(1), self._total(~evidence["passed"])
+        self._sent, self._dropped = (
+            self._total(evidence["arrived"]),
+            self._total(evidence["arrived"] & ~evidence["passed"]),
+        )
         self._influence = self._total(evidence["influence"]) / np.maximum(self._sent, 1) / evidence["influence"].mean()
 
     def verdict(self, number: int, client: Id) -> ClientVerdict:
@@ -72,7 +75,7 @@ class _Case:
 
     def _doubt(self, number: int) -> str | None:
         if not self._sent[number]:
-            return "it sent no update"
+            return "no update from it arrived"
         if "pull" not in self._evidence:
             return "its labels can't be read: that needs a final linear layer and two trusted examples for each class"
         if self._evidence["steps_read"][:, number].sum() < _FEWEST_STEPS or not self._evidence["pull"][:, number].any():
@@ -167,8 +170,10 @@ class _Case:
     def _failed_alone(self) -> Array:
         """Once the model itself has diverged, honest updates overflow too."""
         passed, norms = self._evidence["passed"], self._evidence["norms"]
-        sane = np.where(passed, norms, np.inf).min(axis=1, keepdims=True) < 1e6
-        return self._total(~passed & np.logical_and.accumulate(sane)) > 0
+        sane = (np.where(passed, norms, np.inf).min(axis=1, keepdims=True) < 1e6) | ~self._evidence["arrived"].any(
+            axis=1, keepdims=True
+        )
+        return self._total(self._evidence["arrived"] & ~passed & np.logical_and.accumulate(sane)) > 0
 
     @cached_property
     def _imbalanced(self) -> Array:

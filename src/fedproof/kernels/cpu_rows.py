@@ -53,6 +53,13 @@ class CpuRows(Rows):
         spread(lambda part: sums.scale(self._values, self.index[part], factors[part], out[part]), self._row_parts())
         return torch.from_numpy(out)
 
+    def mix(self, edges: Array, weights: Array, own: Array, models: Tensor, changes: Tensor) -> Tensor:
+        order, out = np.argsort(edges[:, 1], kind="stable"), self._empty(len(own), self._width)
+        starts, sources = np.searchsorted(edges[order, 1], np.arange(len(own) + 1)), self.index[edges[order, 0]]
+        graph, mine = (starts, sources, weights[order]), (own, models.numpy(), changes.numpy())
+        spread(lambda part: sums.mix(self._values, *graph, *mine, part.start, part.stop, out), self._column_parts(2))
+        return torch.from_numpy(out)
+
     def moments(self) -> Tensor:
         out = self._empty(2, self._width)
 

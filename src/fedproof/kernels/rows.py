@@ -6,6 +6,7 @@ Results as long as a row stay on the matrix's device. Results with an entry per 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,6 +38,8 @@ class Rows:
         return self.storage[:, ::step].cpu().numpy()[self.index]
 
     def squared_distances_to(self, point: Tensor | None) -> Array:
+        if len(self.index) == 0:
+            return np.empty(0)
         gaps = (block.double() - (0 if point is None else point[part]) for part, block in self._blocks())
         return torch.stack([gap.square().sum(dim=1) for gap in gaps]).sum(dim=0).cpu().numpy()
 
@@ -59,6 +62,12 @@ class Rows:
     def scaled(self, factors: Array) -> Tensor:
         column = self._on_device(factors)[:, None]
         return torch.cat([(block * column).to(block.dtype) for _, block in self._blocks()], dim=1)
+
+    def mix(self, edges: Array, weights: Array, own: Array, models: Tensor, changes: Tensor) -> Tensor:
+        """Row v is own[v] * (models[v] + changes[v]), plus weights[e] times row u for each edge e = (u, v)."""
+        n, values = len(own), self._on_device(weights).to(models.dtype)
+        matrix = torch.sparse_coo_tensor(self._on_device(edges.T[::-1].copy()), values, (n, n), check_invariants=False)
+        return (matrix @ self.matrix()).addcmul_(models + changes, self._on_device(own).to(models.dtype)[:, None])
 
     def moments(self) -> Tensor:
         """Each column's mean and sample standard deviation, which is 0 for a single row."""

@@ -1,7 +1,7 @@
 """Single passes over chosen rows of a matrix. Sums are kept in float64, so 1e38 cannot overflow them."""
 
 from .jit import Array, kernel
-from .simd import LANES, at, fma, load, load_first, prefetch, splat, store, subtract, total, zeros
+from .simd import LANES, add, at, fma, load, load_first, prefetch, splat, store, store_first, subtract, total, zeros
 
 STRETCH = 1024  # columns whose running sums stay in the fastest cache
 
@@ -90,3 +90,24 @@ def scale(matrix: Array, rows: Array, factors: Array, out: Array) -> None:
         row, target, factor = at(matrix, rows[i] * width), at(out, i * width), factors[i]
         for j in range(width):
             target[j] = row[j] * factor
+
+
+@kernel
+def mix(
+    matrix: Array, starts: Array, sources: Array, weights: Array, own: Array, models: Array, changes: Array,
+    start: int, stop: int, out: Array,
+) -> None:  # fmt: skip
+    """A sparse product, a stretch of columns at a time, so that each row is read from memory once. Weights sum to 1."""
+    width, zero = matrix.shape[1], zeros(out, LANES)
+    for left in range(start, stop, STRETCH):
+        count = min(STRETCH, stop - left)
+        for i in range(len(out)):
+            model, change, weight = at(models, i * width + left), at(changes, i * width + left), splat(own[i], zero)
+            target = at(out, i * width + left)
+            for j in range(0, count, LANES):
+                trained = add(load_first(at(model, j), count - j, zero), load_first(at(change, j), count - j, zero))
+                sums = fma(weight, trained, zero)
+                for edge in range(starts[i], starts[i + 1]):
+                    row = load_first(at(matrix, sources[edge] * width + left + j), count - j, zero)
+                    sums = fma(splat(weights[edge], zero), row, sums)
+                store_first(at(target, j), count - j, sums)

@@ -2,5 +2,6 @@
 
 from .base import Model
 from .standard import CNN, MLP, LeNet, Linear
+from .text import TextCNN
 
-__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model"]
+__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model", "TextCNN"]

@@ -26,9 +26,15 @@ class Model(Component):
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         """A plain module that maps a batch of inputs of this shape to a score for each class."""
 
-    def make(self, sample: Tensor, classes: int) -> tuple[nn.Module, bool]:
+    def build_for_words(self, shape: tuple[int, ...], classes: int, vectors: Tensor | None) -> nn.Module:
+        """`vectors` has a row for each token if the data is text."""
+        if vectors is not None:
+            raise InputError(f"{self.name} can't read text; use text-cnn, or a model of your own")
+        return self.build(shape, classes)
+
+    def make(self, sample: Tensor, classes: int, vectors: Tensor | None = None) -> tuple[nn.Module, bool]:
         """The module with its first weights, tried on two inputs, and whether it takes floats rather than tokens."""
-        module = self.build(tuple(sample.shape[1:]), classes).cpu().float()
+        module = self.build_for_words(tuple(sample.shape[1:]), classes, vectors).cpu().float()
         embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
         takes_floats = sample.is_floating_point() or not embeds
         try:
@@ -65,16 +71,19 @@ class Model(Component):
 class OwnModel(Adopted, Model):
     """A module, which is copied with its weights, or a function or class that makes one.
 
-    A function with parameters named `shape` or `classes` gets them from the data.
+    A function with parameters named `shape`, `classes` or `vectors` gets them from the data.
     """
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        return self.build_for_words(shape, classes, None)
+
+    def build_for_words(self, shape: tuple[int, ...], classes: int, vectors: Tensor | None) -> nn.Module:
         if isinstance(self.target, nn.Module):
             if self.arguments:
                 raise InputError("unknown key; a finished module takes only `weights`", next(iter(self.arguments)))
             return copy_of(self.target)
         try:
-            module = self.call(shape=shape, classes=classes)
+            module = self.call(shape=shape, classes=classes, vectors=vectors)
         except InputError:
             raise
         except Exception as error:

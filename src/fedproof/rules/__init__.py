@@ -3,7 +3,7 @@
 from fedproof.core.updates import Updates
 
 from .base import Decision, PreAggregator, Prepared, Rule, ServerView
-from .clip import Clip
+from .clip import Clip, TwoNormClip
 from .coordinate import Meamed, Median, TrimmedMean
 from .fltrust import FLTrust
 from .krum import Bulyan, Krum, MultiKrum
@@ -12,5 +12,5 @@ from .pipeline import Pipeline
 
 __all__ = [
     "Bulyan", "Clip", "Decision", "FLTrust", "Krum", "Meamed", "Mean", "Median", "MultiKrum", "Pipeline",
-    "PreAggregator", "Prepared", "Rule", "ServerView", "TrimmedMean", "Updates",
+    "PreAggregator", "Prepared", "Rule", "ServerView", "TrimmedMean", "TwoNormClip", "Updates",
 ]  # fmt: skip

@@ -25,6 +25,7 @@ class ServerView:
     reference: Tensor | None = None  # the server's own update, for a rule that needs trusted data
     key: Key = field(default_factory=lambda: Key(0))  # for this round's random draws
     state: dict[str, Any] = field(default_factory=dict)  # whatever the rule puts here lasts until its next round
+    own: int | None = None  # among peers, the row of this peer's own update
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Stage(Component):
 
     kind: ClassVar[str] = "rule"
     needs_trusted_data: ClassVar[bool] = False
+    needs_own_row: ClassVar[bool] = False  # so it works only among peers
     compares_pairs: ClassVar[bool] = False  # so its memory grows with n squared
     shows_every_row: ClassVar[bool] = False  # so a finite result proves that every update is finite
     condition: ClassVar[str] = ""  # `limit` in words

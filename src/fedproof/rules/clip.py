@@ -6,8 +6,9 @@ import numpy as np
 
 from fedproof.core.settings import Positive
 from fedproof.core.updates import Updates
+from fedproof.kernels.jit import Array
 
-from .base import PreAggregator, Prepared, ServerView
+from .base import Decision, PreAggregator, Prepared, Rule, ServerView
 
 
 class Clip(PreAggregator):
@@ -19,6 +20,28 @@ class Clip(PreAggregator):
     """The bound on the L2 norm. Left out: each round's median norm."""
 
     def prepare(self, updates: Updates, server: ServerView) -> Prepared:
-        bound = self.norm or np.median(updates.norms)
-        factors = np.divide(bound, updates.norms, out=np.ones(updates.n), where=updates.norms > bound)
+        factors = _shortening(updates, self.norm or np.median(updates.norms))
         return Prepared(updates.scaled(factors), lambda influence: influence * factors)
+
+
+class TwoNormClip(Rule):
+    """Among peers: the mean, with a loose bound on one's own update and a tight one on neighbours (Yar et al., 2023).
+
+    The bounds are absolute, so scale them to your model and optimiser. Alone, it takes every row for a neighbour's.
+    """
+
+    name: ClassVar[str] = "two-norm-clip"
+    needs_own_row: ClassVar[bool] = True
+
+    own: Positive = 1.0
+    """The bound on the peer's own update."""
+    neighbours: Positive = 0.1
+    """The bound on each neighbour's model minus its own."""
+
+    def combine(self, updates: Updates, server: ServerView) -> Decision:
+        factors = _shortening(updates, np.where(np.arange(updates.n) == server.own, self.own, self.neighbours))
+        return Decision(updates.weighted_sum(factors / updates.n), lambda: factors)
+
+
+def _shortening(updates: Updates, bounds: Array | float) -> Array:
+    return np.divide(bounds, updates.norms, out=np.ones(updates.n), where=updates.norms > bounds)

@@ -10,6 +10,7 @@ from fedproof.core.errors import InputError, suggestion
 from fedproof.core.files import write_atomically
 from fedproof.core.settings import Settings
 from fedproof.data import Holdout
+from fedproof.federation.failures import Failures
 from fedproof.training import Training
 from fedproof.training.evaluation import Evaluation
 
@@ -18,8 +19,21 @@ from .spec import storable
 
 _TABLES: dict[str, type[Settings]] = {
     "spec": Experiment, "training": Training, "holdout": Holdout, "evaluation": Evaluation, "audit": Audit,
+    "failures": Failures,
 }  # fmt: skip
-_ORDER = ["rule", "attack", "data", "partition", "shift", "model", "topology", "schedule", "alignment"]
+_ORDER = [
+    "rule",
+    "attack",
+    "data",
+    "partition",
+    "shift",
+    "model",
+    "topology",
+    "graph",
+    "selection",
+    "schedule",
+    "alignment",
+]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from fedproof.attacks import Attack
 from fedproof.core.settings import Count, OneOrMore, Settings, listed
 from fedproof.data import Data, Dirichlet, Holdout, Partition, Shift
 from fedproof.data.clients import ClientList, Clients
-from fedproof.federation import Star, Topology
+from fedproof.federation import Selection, Star, Topology
+from fedproof.federation.selection import Uniform
 from fedproof.forensics import Alignment
 from fedproof.models import MLP, Model
 from fedproof.rules import Mean, Pipeline, PreAggregator
@@ -74,6 +75,8 @@ class Experiment(Settings):
     """What a client does in a round."""
     topology: Annotated[Topology, BeforeValidator(Topology.resolve)] = Star()
     """Who trains when, and the server's step."""
+    selection: Annotated[Selection, BeforeValidator(Selection.resolve)] = Uniform()
+    """Whom the server asks."""
     evaluation: Evaluation = Evaluation()
     """When the model is scored."""
     rule: Stages = (Mean(),)

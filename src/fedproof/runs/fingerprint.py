@@ -28,13 +28,15 @@ def fingerprint(setup: Setup, keep: str) -> str | None:
     return content.hexdigest()[:24]
 
 
-def _with_sources(node: Any) -> Any:
+def _with_sources(node: Any, key: str = "") -> Any:
     if isinstance(node, dict):
-        return {key: _with_sources(value) for key, value in node.items()}
+        return {name: _with_sources(value, name) for name, value in node.items()}
     if isinstance(node, list):
         return [_with_sources(entry) for entry in node]
     if own_code.is_reference(node) and (path := own_code.split(node)[0]).is_file():
         return [own_code.split(node)[1], own_code.digest(path)]
+    if isinstance(node, str) and key == "path" and Path(node).is_file():
+        return hashlib.sha256(Path(node).read_bytes()).hexdigest()
     return node
 
 

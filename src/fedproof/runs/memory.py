@@ -20,16 +20,19 @@ def free(device: torch.device) -> int:
     return min([psutil.virtual_memory().available, *map(int, limits)])
 
 
-def check(experiment: Experiment, module: nn.Module, clients: int, device: torch.device) -> int:
+def check(experiment: Experiment, module: nn.Module, clients: int, rule_size: int, device: torch.device) -> int:
     """Roughly the bytes that the run needs beside its data."""
     d = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
     n, recipe = experiment.topology.models_at_once(clients), experiment.training
     seen = experiment.topology.updates_a_round(clients)
     remembered = min(clients, max(n, seen) * experiment.rounds) if recipe.state == "keep" else 1
+    copies = 2 if seen else 4  # without a server, every client also keeps a model
     pairwise = any(stage.compares_pairs for stage in experiment.rule)
     needs = {
-        f"a round of {n:,} updates of {d:,} values; lower topology.per_round or shrink the model": (2 * n + 8) * d * 4,
-        f"the distances between {n:,} updates; lower topology.per_round": pairwise * 5 * n * n * 8,
+        f"a round of {n:,} updates of {d:,} values; lower topology.per_round or shrink the model": (copies * n + 8)
+        * d
+        * 4,
+        f"the distances between {rule_size:,} updates; lower topology.per_round": pairwise * 5 * rule_size**2 * 8,
         f'the optimiser state of {remembered:,} clients; set training.state = "reset"': (
             recipe.make_optimizer().vectors_kept * remembered * d * 4
         ),

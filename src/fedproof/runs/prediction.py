@@ -16,8 +16,7 @@ from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
 from fedproof.core.settings import Table
-from fedproof.data import Data
-from fedproof.data import Table as TableData
+from fedproof.data import Data, Digits
 from fedproof.data.assembly import checked
 from fedproof.data.clients import numbers_of
 from fedproof.data.encoding import Encoder
@@ -77,7 +76,9 @@ class Kit:
         if "<Python object" in str(spec["model"]):
             raise InputError("the model was a Python object; load `state_dict` into it and call it on `inputs(rows)`")
         with Key(0).seeding_globals():
-            module, takes_floats = Model.resolve(spec["model"]).without("weights").make(x[[0, 0]], classes)
+            module, takes_floats = (
+                Model.resolve(spec["model"]).without("weights").make(x[[0, 0]], classes, _data(spec).word_vectors())
+            )
         try:
             module.load_state_dict(self.state_dict)
         except RuntimeError:
@@ -88,13 +89,12 @@ class Kit:
     def _read(self, path: Path, spec: Table) -> Tensor:
         if path.suffix.lower() == ".npz":
             return _tensor(arrays_in(path, "x")["x"])
-        if self.encoder is None:
-            raise InputError(
-                f"{path} should be an npz file with an array x, since the model was not trained on a table"
-            )
-        table = Data.resolve(spec["data"])
-        assert isinstance(table, TableData)
-        return table.encode(path, self.encoder)
+        return _data(spec).new_rows(path, self.encoder)
+
+
+def _data(spec: Table) -> Data:
+    """Its files are not read. Data that came from Python has no form of its own."""
+    return Data.resolve(spec["data"]) if spec["data"]["name"] in Data.catalogue() else Digits()
 
 
 def _tensor(rows: Any) -> Tensor:

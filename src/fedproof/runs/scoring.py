@@ -21,11 +21,24 @@ class Scorer:
         self._judged = honest if len(honest) else np.arange(len(self._members))
 
     def overall(self, model: Weights, final: bool = True) -> Score:
-        """Of several models, the honest clients' are scored together; before the end, only the first few."""
+        """Of several models, the honest clients' are scored together; before the end, only a few."""
         if not model.is_several:
             return evaluate(self._engine, model, self._examples)
-        rows = self._judged if final else self._judged[:_MODELS_IN_A_CURVE]
+        rows = self._judged if final else self._judged[:: -(-len(self._judged) // _MODELS_IN_A_CURVE)]
         return Score.joined([evaluate(self._engine, model[row], self._examples) for row in rows.tolist()])
+
+    def accuracies(self, model: Weights) -> list[float | None]:
+        """Of each client's own model on all the examples; empty if they share one."""
+        if not model.is_several or self._clients > _CLIENTS_LISTED:
+            return []
+        found = {
+            c: evaluate(self._engine, model[row], self._examples).accuracy
+            for row, c in enumerate(self._members.tolist())
+        }
+        return [found.get(client) for client in range(self._clients)]
+
+    def representative(self, model: Weights) -> Weights:
+        return model[int(self._judged[0])] if model.is_several else model
 
     def by_client(self, model: Weights, overall: Score) -> tuple[list[float | None], list[float | None]]:
         """Each client's accuracy and loss on its own examples, with its own model if it has one."""

@@ -7,36 +7,44 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedproof.attacks.base import Coalition
+from fedproof.attacks import TargetedDrop
 from fedproof.core.errors import InputError, NotApplicable, blamed_on, describe
 from fedproof.core.keys import Key
 from fedproof.data import IID, Dataset, Examples, Holdings, Natural
-from fedproof.data.clients import choose, numbers_of
-from fedproof.data.population import Population
-from fedproof.federation.adversary import Adversary, Gang
+from fedproof.data.population import HeldOut, Population
+from fedproof.federation import Topology
+from fedproof.federation.adversary import Adversary
+from fedproof.federation.selection import Uniform
 from fedproof.federation.stages import Federation
-from fedproof.forensics.maps import Map, mapped
-from fedproof.kernels.jit import Array
 from fedproof.rules import Pipeline
 from fedproof.training.engines import Engine, choose_engine
 from fedproof.training.layout import Weights
 from fedproof.training.local import Trainer
 
 from . import memory
+from .casting import Cast
 from .experiment import Experiment
 
 
 @dataclass(frozen=True)
 class Setup:
     experiment: Experiment  # with the partition, f and the rate filled in
-    dataset: Dataset
-    population: Population
-    maps: dict[int, Map]  # by the client's number; the population has them applied
+    cast: Cast
+    validation: HeldOut
     device: torch.device
     module: nn.Module
     start: Weights
     federation: Federation
+    uses_f: bool
     bytes_needed: int
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.cast.dataset
+
+    @property
+    def population(self) -> Population:
+        return self.cast.population
 
     @property
     def engine(self) -> Engine:
@@ -44,48 +52,83 @@ class Setup:
 
 
 def set_up(experiment: Experiment) -> Setup:
-    key, device, recipe = Key(experiment.seed), _device(experiment.device), experiment.training
+    key, device, recipe, topology = (
+        Key(experiment.seed),
+        _device(experiment.device),
+        experiment.training,
+        experiment.topology,
+    )
     with blamed_on("data"):
-        dataset = experiment.data.load()
+        dataset, vectors = experiment.data.load(), experiment.data.word_vectors()
     with blamed_on("model"), key.at("model").seeding_globals():
-        module, takes_floats = experiment.model.make(dataset.train.x[:2], len(dataset.classes))
-    if takes_floats:
-        dataset = dataset.as_floats
+        module, takes_floats = experiment.model.make(dataset.train.x[:2], len(dataset.classes), vectors)
     experiment = experiment.but(partition=experiment.partition or (Natural() if dataset.sites else IID()))
-    order, population = _population(experiment, dataset, key)
-    holdings, members = population.holdings, _members(experiment, population)
-    with blamed_on("align"):
-        maps = _maps(experiment, population, members, len(dataset.classes))
-    population = population.changed([(np.array([n]), partial(_aligned, fitted)) for n, fitted in maps.items()])
+    cast = Cast(experiment, dataset.as_floats if takes_floats else dataset, key)
+    population, members, holdings = cast.population, cast.members, cast.population.holdings
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
-
-    n, defence = experiment.topology.models_at_once(len(members)), Pipeline(*(s.renewed() for s in experiment.rule))
-    experiment.topology.admit(defence, experiment.attacks)
+    defence, sizes = Pipeline(*(stage.renewed() for stage in experiment.rule)), topology.rule_sizes(members, cast.edges)
+    topology.admit(defence, experiment.attacks)
     with blamed_on("rule"):
-        f = defence.choose_f(n)
-        if defence.needs_trusted_data and len(population.trusted) == 0:
-            raise NotApplicable(f"{defence.caption()} needs trusted data, but holdout.trusted is 0")
-    needed = memory.check(experiment, module, len(members), device)
+        f = _choose_f(defence, sizes, topology, len(population.trusted))
+    needed = memory.check(experiment, module, len(members), max(sizes, default=1), device)
 
     train, root = population.train.to(device), Holdings.of_one(population.trusted)
     batch_sizes = recipe.batch_sizes(np.append(holdings.sizes, [*root.sizes, holdings.sizes[members].sum()]))
     with blamed_on("model"):
         engine = _engine(module.to(device), train.x[:2], len(dataset.classes), batch_sizes)
-    clients, start = Trainer(engine, recipe, train, holdings), engine.layout.read(module)
+    clients, start, trusted = (
+        Trainer(engine, recipe, train, holdings),
+        engine.layout.read(module),
+        train.take(root.rows),
+    )
+    validation, attackers_own = _share_out(population.validation, experiment)
     with blamed_on("attacks"):
-        gangs = _gangs(experiment, dataset, population, order, members)
-        adversary = Adversary(gangs, clients, start, experiment.rounds, key.at("attacks"))
-    server = Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None
+        adversary = Adversary(cast.gangs(), clients, start, experiment.rounds, key.at("attacks"))
+        network = cast.network(engine, attackers_own.to(device))
+    with blamed_on("selection"):
+        if experiment.selection != Uniform() and not topology.selects:
+            raise NotApplicable(f"{topology.name} does not select clients; use star")
+        ranking = partial(cast.ranking, engine, trusted, experiment.selection.victim, "holdout.trusted")
+        selector = experiment.selection.start(members, topology.models_at_once(len(members)), len(holdings), ranking)
     federation = Federation(
-        population.ids, members, clients, train.take(root.rows), server, defence, f, adversary, experiment.rounds, key
+        ids=population.ids,
+        members=members,
+        clients=clients,
+        trusted=trusted,
+        server=Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None,
+        defence=defence,
+        f=f,
+        adversary=adversary,
+        network=network,
+        selector=selector,
+        edges=cast.edges,
+        rounds=experiment.rounds,
+        key=key,
     )
     with blamed_on("topology"):
-        experiment.topology.check(federation)
+        topology.check(federation)
 
-    rule = (*experiment.rule[:-1], experiment.rule[-1].but(f=f)) if defence.uses_f(n) else experiment.rule
+    uses_f, rule = any(map(defence.uses_f, sizes)), experiment.rule
+    rule = (*rule[:-1], rule[-1].but(f=f)) if uses_f and not topology.among_peers else rule
     resolved = experiment.but(rule=rule, training=recipe.but(lr=recipe.base_rate))
-    return Setup(resolved, dataset, population, maps, device, module, start, federation, needed)
+    return Setup(resolved, cast, validation, device, module, start, federation, uses_f, needed)
+
+
+def _choose_f(defence: Pipeline, sizes: set[int], topology: Topology, trusted: int) -> int:
+    """Among peers each has an f of its own, and this is the largest."""
+    if defence.rule.needs_own_row and not topology.among_peers:
+        raise NotApplicable(f"{defence.caption()} is for peers, who know their own update; use gossip, or clip")
+    if defence.needs_trusted_data and not (trusted or topology.among_peers):
+        raise NotApplicable(f"{defence.caption()} needs trusted data, but holdout.trusted is 0")
+    return max(map(defence.choose_f, sorted(sizes)), default=0)
+
+
+def _share_out(validation: HeldOut, experiment: Experiment) -> tuple[HeldOut, Examples]:
+    """An attacker that ranks clients gets half of the validation set, so the clients' data stays the same."""
+    rows = np.arange(len(validation.examples))
+    kept = len(rows) // 2 if any(isinstance(attack, TargetedDrop) for attack in experiment.attacks) else len(rows)
+    return validation.take(rows[:kept]), validation.examples.take(rows[kept:])
 
 
 def _device(wanted: str) -> torch.device:
@@ -94,58 +137,6 @@ def _device(wanted: str) -> torch.device:
     if wanted == "cuda":
         raise InputError('torch finds no CUDA device here; use "auto" or "cpu"', "device")
     return torch.device("cpu")
-
-
-def _population(experiment: Experiment, dataset: Dataset, key: Key) -> tuple[Array, Population]:
-    """Attackers are drawn from the front of one random order and shifted clients from its back, to keep them apart."""
-    assert experiment.partition
-    population = Population.of(dataset, experiment.holdout, experiment.partition, key)
-    order, shifts = key.at("attacks").numpy().permutation(len(population.ids)), experiment.shifts
-    if (shifts or experiment.align) and not dataset.train.x.is_floating_point():
-        raise InputError("the inputs are tokens, which can't be shifted or aligned", "shifts" if shifts else "align")
-    with blamed_on("shifts"):
-        chosen = choose([shift.clients for shift in shifts], population.ids, order[::-1])
-        changes = [partial(shift.apply, dataset=dataset, key=key.at("shift", i)) for i, shift in enumerate(shifts)]
-        population = population.changed(list(zip(chosen, changes, strict=True)))
-    return order, population
-
-
-def _members(experiment: Experiment, population: Population) -> Array:
-    with blamed_on("exclude"):
-        members = np.delete(np.arange(len(population.ids)), numbers_of(experiment.exclude, population.ids))
-        if len(members) == 0:
-            raise InputError("leaves no client")
-    return members
-
-
-def _maps(experiment: Experiment, population: Population, members: Array, classes: int) -> dict[int, Map]:
-    def examples(number: int) -> Examples:
-        return population.train.take(population.holdings[number])
-
-    aligned, maps = [numbers_of(entry.clients, population.ids) for entry in experiment.align], dict[int, Map]()
-    for entry, numbers in zip(experiment.align, aligned, strict=True):
-        others = np.setdiff1d(members, np.concatenate(aligned))
-        reference = others if entry.reference is None else numbers_of(entry.reference, population.ids)
-        if len(reference) == 0 or set(numbers.tolist()) & {*maps, *reference.tolist()}:
-            raise InputError("a client can be aligned once, and with at least one client that is not")
-        maps |= {n: entry.fit(examples(n), [examples(other) for other in reference], classes) for n in numbers.tolist()}
-    return maps
-
-
-def _aligned(fitted: Map, examples: Examples) -> Examples:
-    return Examples(mapped(fitted, examples.x), examples.y)
-
-
-def _gangs(
-    experiment: Experiment, dataset: Dataset, population: Population, order: Array, members: Array
-) -> list[Gang]:
-    with blamed_on("clients"):
-        chosen = choose([attack.clients for attack in experiment.attacks], population.ids, order)
-    gangs = []
-    for attack, numbers in zip(experiment.attacks, chosen, strict=True):
-        mask = np.bincount(np.intersect1d(numbers, members), minlength=len(order)) > 0
-        gangs.append(Gang(attack.renewed(), mask, Coalition(int(mask.sum()), len(members), dataset.classes)))
-    return gangs
 
 
 def _engine(module: nn.Module, sample: Tensor, classes: int, batch_sizes: set[int]) -> Engine:

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedproof.attacks import DataAttack
 from fedproof.core.records import Evidence, Outcome, Point
+from fedproof.data.population import HeldOut
+from fedproof.federation.failures import islands
 from fedproof.kernels import threads
-from fedproof.training.evaluation import Score
 from fedproof.training.layout import Weights
 
 from .ledger import Ledger
@@ -29,10 +31,10 @@ class Finished:
 
 
 def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, keep: Keep = "scores") -> Finished:
-    experiment, model, tester = setup.experiment, setup.start, Scorer(setup, setup.population.test)
+    experiment, model = setup.experiment, setup.start
     with threads.claimed(), torch.no_grad(), _exact(setup.device):
-        ledger, score = Ledger(setup, witnessed=keep == "evidence"), tester.overall(model)
-        curve = [Point(round=0, accuracy=score.accuracy, loss=score.loss)]
+        ledger, examiner = Ledger(setup, witnessed=keep == "evidence"), _Examiner(setup)
+        examiner.examine(model, 0)
         for turn in experiment.topology.play(setup.federation, model):
             model = turn.model
             ledger.add(turn)
@@ -41,50 +43,76 @@ def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, keep:
             after_round()
             if experiment.evaluation.is_due(turn.number, experiment.rounds):
                 lost = not model.parameters.isfinite().all(dim=-1).any()  # and there is no way back
-                score = tester.overall(model, final=lost or turn.number == experiment.rounds)
-                curve.append(Point(round=turn.number, accuracy=score.accuracy, loss=score.loss))
+                examiner.examine(model, turn.number, final=lost or turn.number == experiment.rounds)
                 if lost:
                     break
-        outcome = _outcome(setup, model, tester, score, curve, ledger)
-        return Finished(outcome, ledger.evidence(), None if keep == "scores" else _state_dict(setup, model))
+        state_dict = None if keep == "scores" else _state_dict(setup, examiner.test.representative(model))
+        return Finished(examiner.outcome(model, ledger), ledger.evidence(), state_dict)
 
 
-def _outcome(setup: Setup, model: Weights, tester: Scorer, score: Score, curve: list[Point], ledger: Ledger) -> Outcome:
-    federation, ids, validator = setup.federation, setup.population.ids, Scorer(setup, setup.population.validation)
-    validation = validator.overall(model) if len(setup.population.validation.examples) else None
-    uses_f = federation.defence.uses_f(setup.experiment.topology.models_at_once(len(federation.members)))
-    diverged = score.loss is None or not model.parameters.isfinite().all() or ledger.honest_all_failed
-    return Outcome(
-        status="diverged" if diverged else "finished",
-        accuracy=score.accuracy,
-        class_accuracy=score.class_accuracy,
-        client_accuracy=tester.by_client(model, score)[0],
-        loss=score.loss,
-        validation_accuracy=validation.accuracy if validation else None,
-        validation_loss=validation.loss if validation else None,
-        client_validation_loss=validator.by_client(model, validation)[1] if validation else [],
-        validation_confusion=validation.confusion.tolist() if validation else [],
-        classes=list(setup.dataset.classes),
-        class_totals=score.totals.tolist(),
-        confusion=score.confusion.tolist(),
-        curve=curve,
-        topology=setup.experiment.topology.name,
-        rule=federation.defence.caption(without=("f",)),
-        f=federation.f if uses_f else None,
-        clients=len(ids),
-        names=None if isinstance(ids, range) else list(ids),
-        attackers=[ids[number] for number in np.flatnonzero(federation.adversary.members).tolist()],
-        rounds_over_f=ledger.over_f if uses_f else None,
-        rounds_skipped=ledger.skipped,
-        updates_dropped=ledger.dropped,
-        device=setup.device.type,
-        engine=setup.engine.name,
-        engine_reason=setup.engine.reason,
-    )
+class _Examiner:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self.test, self._curve = setup, Scorer(setup, setup.population.test), list[Point]()
+        attacks = (attack for attack in setup.experiment.attacks if isinstance(attack, DataAttack))
+        probe = next(
+            filter(None, (a.probe(setup.population.test.examples, setup.dataset.domain) for a in attacks)), None
+        )
+        self._triggered = probe and Scorer(setup, HeldOut(probe, np.full(len(probe), -1)))
+
+    def examine(self, model: Weights, number: int, final: bool = True) -> None:
+        self._score, target = self.test.overall(model, final), self._setup.cast.target
+        self._curve.append(
+            Point(
+                round=number,
+                accuracy=self._score.accuracy,
+                loss=self._score.loss,
+                target_accuracy=None if target is None else self._score.class_accuracy[target],
+                attack_success=self._triggered.overall(model, final).accuracy if self._triggered else None,
+            )
+        )
+
+    def outcome(self, model: Weights, ledger: Ledger) -> Outcome:
+        setup, score, last = self._setup, self._score, self._curve[-1]
+        federation, ids, validator = setup.federation, setup.population.ids, Scorer(setup, setup.validation)
+        validation = validator.overall(model) if len(setup.validation.examples) else None
+        finite = self.test.representative(model).parameters.isfinite().all()
+        return Outcome(
+            status="finished" if finite and score.loss is not None and not ledger.honest_all_failed else "diverged",
+            **last.model_dump(exclude={"round"}),
+            class_accuracy=score.class_accuracy,
+            client_accuracy=self.test.by_client(model, score)[0],
+            target=None if setup.cast.target is None else setup.dataset.classes[setup.cast.target],
+            client_attack_success=self._triggered.accuracies(model) if self._triggered else [],
+            identification=ledger.identification(),
+            validation_accuracy=validation.accuracy if validation else None,
+            validation_loss=validation.loss if validation else None,
+            client_validation_loss=validator.by_client(model, validation)[1] if validation else [],
+            validation_confusion=validation.confusion.tolist() if validation else [],
+            classes=list(setup.dataset.classes),
+            class_totals=score.totals.tolist(),
+            confusion=score.confusion.tolist(),
+            curve=self._curve,
+            topology=setup.experiment.topology.name,
+            islands=None
+            if federation.edges is None
+            else len(set(islands(federation.edges, len(ids))[federation.members])),
+            rule=federation.defence.caption(without=("f",)),
+            f=federation.f if setup.uses_f else None,
+            clients=len(ids),
+            names=None if isinstance(ids, range) else list(ids),
+            attackers=[ids[number] for number in np.flatnonzero(federation.adversary.members).tolist()],
+            rounds_over_f=ledger.tally["over_f"] if setup.uses_f else None,
+            rounds_skipped=ledger.tally["skipped"],
+            updates_dropped=ledger.tally["dropped"],
+            updates_lost=ledger.tally["lost"],
+            device=setup.device.type,
+            engine=setup.engine.name,
+            engine_reason=setup.engine.reason,
+        )
 
 
 def _state_dict(setup: Setup, model: Weights) -> dict[str, Tensor]:
-    setup.engine.layout.write(model[0] if model.is_several else model, setup.module)
+    setup.engine.layout.write(model, setup.module)
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     return {name: value.cpu().contiguous().clone() for name, value in setup.module.state_dict().items()}
 

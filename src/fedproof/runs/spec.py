@@ -16,7 +16,7 @@ from .experiment import Experiment
 Spec = Experiment | Mapping[str, Any] | str | PathLike[str]
 
 _ONE_OF = ("steps", "epochs")
-_PATH_KEYS = {"weights", "path", "test", "trusted"}
+_PATH_KEYS = {"weights", "vectors", "path", "test", "trusted"}
 
 
 def experiment_of(spec: Spec, changes: Mapping[str, Any] | None = None) -> Experiment:

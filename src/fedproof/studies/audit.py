@@ -5,9 +5,9 @@ from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
-from fedproof.attacks import ALIE, Attack, FangKrum, FangTrim, LabelFlip, Noise, SignFlip
+from fedproof.attacks import ALIE, Attack, ClientAttack, FangKrum, FangTrim, LabelFlip, Noise, SignFlip
 from fedproof.core.errors import InputError, blamed_on
-from fedproof.data.clients import count_of
+from fedproof.data.clients import Selection, count_of
 from fedproof.rules import Mean, Pipeline
 from fedproof.runs.experiment import Audit, Experiment
 from fedproof.runs.result import Result
@@ -45,13 +45,13 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
         attackers = count_of(plan.attackers, clients)
         if not 0 < attackers < clients:
             raise InputError(f"an audit needs both attackers and honest clients, but {attackers} of {clients} attack")
-    f = -(-attackers * base.topology.models_at_once(clients) // clients)
+    f = -(-attackers * min(base.topology.rule_sizes(setup.cast.members, setup.cast.edges), default=1) // clients)
 
     with blamed_on("audit"):
         rules = _by_label([Pipeline(*stages) for stages in plan.rules], "rules")
         attacks = _by_label(list(plan.attacks), "attacks")
     columns: dict[str, list[Attack]] = {CLEAN: []}
-    columns |= {label: [attack.but(clients=plan.attackers)] for label, attack in attacks.items()}
+    columns |= {label: [_by(attack, plan.attackers)] for label, attack in attacks.items()}
     grid = [(rule, _with_f(rules[rule], f), attack) for rule, attack in product(rules, columns)]
     if not any(pipeline.caption(without=("f",)) == "mean" for pipeline in rules.values()):
         grid.append((BASELINE, Pipeline(Mean(f=f)), CLEAN))
@@ -67,7 +67,7 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
     trusting = {label for label, pipeline in rules.items() if pipeline.needs_trusted_data}
     table = {key: value for key, value in base.but(audit=plan).table().items() if key not in ("rule", "attacks")}
     for entry in table["audit"]["attacks"]:
-        del entry["clients"]
+        entry.pop("clients", None)
     return runner.conclude(table, summarize(runs, trusting, attackers, f), runs)
 
 
@@ -83,7 +83,7 @@ def _resolved(experiment: Experiment) -> Audit:
     standard = Audit(rules=STANDARD_RULES).rules or ()
     own_rule = [] if experiment.rule in standard else [experiment.rule]
     own_attacks = [attack.without("clients") for attack in experiment.attacks]
-    usual_attackers = experiment.attacks[0].clients if experiment.attacks else 0.2
+    usual_attackers = next((attack.clients for attack in experiment.attacks if isinstance(attack, ClientAttack)), 0.2)
     return plan.but(
         rules=plan.rules or [*standard, *own_rule],
         attacks=plan.attacks or list({attack.caption(): attack for attack in STANDARD_ATTACKS + own_attacks}.values()),
@@ -103,6 +103,10 @@ def _by_label(entries: Sequence[Entry], key: str) -> dict[str, Entry]:
         for i, label in enumerate(labels)
     ]
     return dict(zip(labels, entries, strict=True))
+
+
+def _by(attack: Attack, attackers: Selection) -> Attack:
+    return attack.but(clients=attackers) if "clients" in type(attack).model_fields else attack
 
 
 def _with_f(pipeline: Pipeline, f: int) -> Pipeline:

@@ -19,6 +19,8 @@ def average(runs: list[Run]) -> Average:
         accuracy=fmean(accuracies),
         spread=stdev(accuracies) if len(accuracies) > 1 else None,
         validation_accuracy=mean_of([outcome.validation_accuracy for outcome in outcomes]),
+        target_accuracy=mean_of([outcome.target_accuracy for outcome in outcomes]),
+        attack_success=mean_of([outcome.attack_success for outcome in outcomes]),
         seeds=len(outcomes),
         reason=None,
     )

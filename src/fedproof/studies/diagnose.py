@@ -36,7 +36,7 @@ def diagnose(source: Spec | Result, *, out: Out = None, progress: bool | None = 
     experiment = setup.experiment
     if not experiment.topology.updates_a_round(len(setup.federation.members)):
         raise InputError(
-            f"{experiment.topology.name} training sends no updates to judge; use star or relay", "topology"
+            f"{experiment.topology.name} has no server that could judge updates; use star or relay", "topology"
         )
     runs = runner.run([Job({"run": "as given"}, experiment, "evidence")])
     diagnosis = _judged(runs[0])

@@ -30,7 +30,7 @@ def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> R
     (before,) = runner.run([Job({"run": "before"}, experiment, "model")])
     assert before.outcome
     members, classes, population = setup.federation.members.tolist(), len(setup.dataset.classes), setup.population
-    moments = [Moments.of(population.train.take(population.holdings[number]), classes) for number in members]
+    moments = [Moments.of(population.held_by(number), classes) for number in members]
     found = dict(
         zip(members, divergences(moments, [before.outcome.client_validation_loss[n] for n in members]), strict=True)
     )

@@ -83,7 +83,7 @@ class Runner:
         return replace(self._done[run.key], seed=run.seed)
 
     def kit(self, run: Run, setup: Setup) -> Kit:
-        return Kit(self._models[run.key], setup.dataset.encoder, setup.maps)
+        return Kit(self._models[run.key], setup.dataset.encoder, setup.cast.maps)
 
     def conclude(self, spec: Table, summary: Summary, runs: list[Run], kit: Kit | None = None) -> Result:
         """`kit` belongs to the first run."""

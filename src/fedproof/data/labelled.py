@@ -1,0 +1,99 @@
+"""The columns that say what a row is: its label, site and group."""
+
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from fedproof.core.settings import OneOrMore
+from fedproof.kernels.jit import Array
+
+from . import sheets
+from .assembly import Tags
+from .encoding import numbers
+from .files import Files, FromFiles
+from .sheets import Sheet, folded
+
+Names = Annotated[tuple[str, ...], OneOrMore]
+Values = Annotated[tuple[str | int | float, ...], OneOrMore]
+
+_MISSING = ["?", "-", "--", "", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "\\n"]
+
+
+class Labelled(FromFiles):
+    """Files with a row for each example, and columns that label it."""
+
+    label: str
+    """The column to predict."""
+    client: str | None = None
+    """The column that names each row's site. Left out: each file is a site."""
+    group: str | None = None
+    """A column, such as the patient, whose rows all stay on one side of the test split."""
+    columns: Names | None = None
+    """The names of all columns, for files without a header."""
+    classes: dict[str, Values] | None = None
+    """Merges labels into classes, as in { healthy = 0, ill = [1, 2, 3] }."""
+    missing: Values = ()
+    """What marks a missing cell, beside an empty one, ?, -, NA, N/A, NaN and null."""
+    encoding: str = "utf-8"
+    """The encoding of text files."""
+
+    def read_labelled(self, main: Files, test: Files, trusted: Files) -> tuple[list[Sheet], list[Any]]:
+        """Every file's sheet, and the `Tags` of the main, test and trusted rows."""
+        read, spellings = {path: self.sheet(path, self.label) for path in main | test | trusted}, dict[str, str]()
+        for path, name in product(main, filter(None, (self.client, self.group))):
+            read[path].column(name)
+        parts = [([read[path] for path in files], files) for files in (main, test, trusted)]
+        return list(read.values()), [self._tags(own, files, spellings) if files else None for own, files in parts]
+
+    def sheet(self, path: Path, landmark: str) -> Sheet:
+        sheet = sheets.read(path, landmark, self.columns, self.encoding)
+        markers = {*_MISSING, *(canonical(str(marker)) for marker in self.missing)}
+        for key, cells in sheet.columns.items():
+            if self.missing or not np.isfinite(numbers(cells[cells != ""], ".")).all():
+                distinct, places = np.unique(cells, return_inverse=True)
+                absent = np.array([canonical(cell) in markers for cell in distinct.tolist()])[places]
+                sheet.columns[key] = np.where(absent, "", cells)
+        return sheet
+
+    def _tags(self, parts: list[Sheet], files: Files, spellings: dict[str, str]) -> Tags:
+        def named(column: str | None, merged: dict[str, Values] | None = None) -> Array | None:
+            if column is None or any(folded(column) not in sheet.columns for sheet in parts):
+                return None
+            return np.concatenate([_names_in(sheet, column, merged, spellings) for sheet in parts])
+
+        labels, sites = named(self.label, self.classes), named(self.client)
+        if sites is None and all(files.values()):
+            sites = np.repeat(list(map(str, files.values())), [len(sheet.rows) for sheet in parts])
+        assert labels is not None
+        return Tags(labels, sites, named(self.group))
+
+
+def _names_in(sheet: Sheet, column: str, merged: dict[str, Values] | None, spellings: dict[str, str]) -> Array:
+    """Labels, sites or groups. "Ill" and "ill " are one name, spelt in the way that is met most."""
+    cells, places = np.unique(sheet.column(column), return_inverse=True)
+    keys = [canonical(cell) for cell in cells.tolist()]
+    known = {canonical(str(value)): name for name, values in (merged or {}).items() for value in values}
+    for place, key in enumerate(keys):
+        if not key or (merged and key not in known):
+            problem = (
+                f"{cells[place]!r} is in none of `classes`" if key else "it is missing; fill it in or delete the row"
+            )
+            raise sheet.mistake(column, int((places == place).argmax()), problem)
+    for place in np.argsort(-np.bincount(places), kind="stable").tolist():
+        plain = (
+            keys[place] if np.isfinite(numbers(cells[place : place + 1], "."))[0] else " ".join(cells[place].split())
+        )
+        spellings.setdefault(f"{column}/{keys[place]}", plain)
+    return np.array([known[key] if merged else spellings[f"{column}/{key}"] for key in keys])[places]
+
+
+def canonical(cell: str) -> str:
+    """One spelling for "Yes" and "yes", and for "1" and "1.0"."""
+    whole, mark, fraction = cell.replace(",", ".").partition(".")
+    return (
+        whole
+        if mark and whole.removeprefix("-").isdecimal() and fraction in ("0", "00")
+        else folded(cell).removesuffix(".")
+    )

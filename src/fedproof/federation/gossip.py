@@ -1,0 +1,196 @@
+"""Peers without a server."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator
+
+from fedproof.attacks import Attack, TargetedDrop
+from fedproof.core.errors import InputError, NotApplicable, TooFewUpdates, blamed_on
+from fedproof.core.keys import Key
+from fedproof.core.records import Id
+from fedproof.core.updates import Updates
+from fedproof.kernels.cpu_rows import rows_of
+from fedproof.kernels.jit import Array
+from fedproof.kernels.threads import spread
+from fedproof.rules import Mean, Pipeline, ServerView
+from fedproof.rules.pipeline import screen
+from fedproof.training.layout import Weights
+
+from .failures import Failures, Outages
+from .graphs import Graph, WattsStrogatz
+from .stages import Federation, Turn
+from .topology import Topology
+
+AnyGraph = Annotated[Graph, BeforeValidator(Graph.resolve)]
+
+
+class Gossip(Topology):
+    """Every peer trains a model of its own, and applies the rule to its own update and its neighbours' models.
+
+    Scores are the mean over honest peers.
+    """
+
+    name: ClassVar[str] = "gossip"
+    among_peers: ClassVar[bool] = True
+
+    graph: AnyGraph = WattsStrogatz()
+    """Who learns from whom."""
+    links: AnyGraph | None = None
+    """The communication graph, over which a model may take any path. Left out: each edge of `graph` is a link."""
+    failures: Failures = Failures()
+    """Faults of the links and nodes."""
+    shares: Literal["before", "after"] = "before"
+    """Whether peers send their model from before this round's training (Yar et al., 2023), or after it."""
+
+    def updates_a_round(self, clients: int) -> int:
+        return 0
+
+    def models_at_once(self, clients: int) -> int:
+        return clients
+
+    def edges(self, ids: Sequence[Id], members: Array, key: Key) -> Array:
+        with blamed_on("graph"):
+            edges = self.graph.edges(ids, key.at("graph"))
+        return edges[np.isin(edges, members).all(axis=1)]
+
+    def rule_sizes(self, members: Array, edges: Array | None) -> set[int]:
+        assert edges is not None
+        return set((np.bincount(edges[:, 1]) + 1).tolist()) - {1}
+
+    def admit(self, defence: Pipeline, attacks: Sequence[Attack]) -> None:
+        if any(isinstance(attack, TargetedDrop) and not attack.reads_updates for attack in attacks):
+            raise NotApplicable(
+                "every peer sends in every round, so encrypted traffic tells targeted-drop nothing", "attacks"
+            )
+
+    def check(self, federation: Federation) -> None:
+        if len(federation.members) < 2:
+            raise InputError("gossip needs at least 2 clients")
+        self._outages(federation)
+
+    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+        outages, members, peers = self._outages(federation), federation.members, _Peers(federation)
+        models, row_of = model.repeated(len(members)), np.searchsorted(members, np.arange(len(federation.ids)))
+        for number in range(1, federation.rounds + 1):
+            up, edges = outages.at(number)
+            changes = _train(federation, models, np.flatnonzero(up[members]), number)
+            sent, hears, heard = _transmit(federation, models + changes if self.shares == "after" else models, number)
+            edges = row_of[edges]
+            edges = edges[heard[edges[:, 0]] & hears[edges[:, 1]]]
+            models, tally = peers.mix(_Round(number, models, changes, sent, edges))
+            tally["lost"] = outages.edges - len(edges)
+            yield Turn(number, models, tally=tally)
+
+    def _outages(self, federation: Federation) -> Outages:
+        assert federation.edges is not None
+        with blamed_on("links"):
+            links = None if self.links is None else self.links.edges(federation.ids, federation.key.at("links"))
+        return Outages(self.failures, federation.ids, federation.edges, links, federation.key.at("failures"))
+
+
+@dataclass(frozen=True)
+class _Round:
+    """Everything is by row: a member's place among the members."""
+
+    number: int
+    models: Weights
+    changes: Weights  # from each one's own training
+    sent: Weights
+    edges: Array  # over which a model arrives
+
+
+def _train(federation: Federation, models: Weights, rows: Array, number: int) -> Weights:
+    if len(rows) == len(federation.members):
+        return federation.train(models, federation.members, number)
+    changes, index = (
+        Weights(torch.zeros_like(models.parameters), torch.zeros_like(models.buffers)),
+        torch.as_tensor(rows),
+    )
+    if len(rows):
+        trained = federation.train(models[index], federation.members[rows], number)
+        changes.parameters[index], changes.buffers[index] = trained.parameters, trained.buffers
+    return changes
+
+
+def _transmit(federation: Federation, models: Weights, number: int) -> tuple[Weights, Array, Array]:
+    """The models as delivered, and masks of who hears and who is heard. To an eavesdropper, their mean is global."""
+    members, network = federation.members, federation.network
+    if not network.wiretaps:
+        return models, np.ones(len(members), bool), np.ones(len(members), bool)
+    centre, delivered = Weights(models.parameters.mean(dim=0), models.buffers.mean(dim=0)), models.parameters.clone()
+    hears, heard = network.passes(centre, members, number)
+    rows = np.flatnonzero(heard)
+    network.eavesdrop(centre, Updates.of(delivered - centre.parameters, members).take(rows))
+    for row, vector in network.substitutes(Updates.of(models.parameters, members), number).items():
+        delivered[row] = vector
+    return Weights(delivered, models.buffers), hears, heard
+
+
+class _Peers:
+    """Each peer's rule, with a state of its own."""
+
+    def __init__(self, federation: Federation) -> None:
+        assert federation.edges is not None
+        self._federation, self._sizes = federation, federation.clients.holdings.sizes[federation.members]
+        defence, degrees = federation.defence, np.bincount(federation.edges[:, 1], minlength=len(federation.ids))
+        self._f = [defence.choose_f(degree + 1) if degree else 0 for degree in degrees[federation.members].tolist()]
+        self._states: list[dict[str, Any]] = [{} for _ in self._f]
+        self._plain = defence.rule if isinstance(defence.rule, Mean) and not defence.pre_aggregators else None
+
+    def mix(self, now: _Round) -> tuple[Weights, Counter[str]]:
+        """Attackers have no reason to defend themselves, so they take the plain mean."""
+        federation = self._federation
+        finite = np.isfinite(Updates.of(now.sent.parameters).norms + now.sent.buffers.sum(dim=1).cpu().numpy())
+        attacking = federation.adversary.among(federation.members, now.number)
+        hostile = np.bincount(now.edges[:, 1], attacking[now.edges[:, 0]], len(finite))
+        tally = Counter(
+            dropped=int((~finite[now.edges[:, 0]]).sum()), over_f=int(((hostile > self._f) & ~attacking).any())
+        )
+        mixed = self._means(now, now.edges[finite[now.edges[:, 0]]])
+        if self._plain is None:
+            neighbours = np.split(
+                now.edges[np.argsort(now.edges[:, 1], kind="stable"), 0],
+                np.bincount(now.edges[:, 1], minlength=len(finite)).cumsum()[:-1],
+            )
+            defended = [row for row in np.flatnonzero(~attacking).tolist() if len(neighbours[row])]
+            moved: list[bool] = []
+            spread(lambda row: moved.append(self._defend(now, row, neighbours[row], mixed)), defended)
+            tally["skipped"] = moved.count(False)
+        return mixed, tally
+
+    def _means(self, now: _Round, edges: Array) -> Weights:
+        """One sparse product of the mixing matrix and the models."""
+        sizes = self._sizes if self._plain and self._plain.weights == "size" else np.ones(len(self._sizes))
+        totals = sizes + np.bincount(edges[:, 1], sizes[edges[:, 0]], len(sizes))
+        weights, own = sizes[edges[:, 0]] / totals[edges[:, 1]], sizes / totals
+        parts = zip(*(vars(weights).values() for weights in (now.sent, now.models, now.changes)), strict=True)
+        return Weights(*(rows_of(sent).mix(edges, weights, own, model, change) for sent, model, change in parts))
+
+    def _defend(self, now: _Round, row: int, neighbours: Array, out: Weights) -> bool:
+        """False if too few models were left for the rule, so that the peer's own stays as it was."""
+        federation, key = self._federation, self._federation.key.at("rule", now.number, row)
+        rows = key.numpy().permutation(np.append(neighbours, row))  # a row's place must not hint at who attacks
+        own, seen, model = int(np.argmax(rows == row)), now.sent[torch.as_tensor(rows)], now.models[row]
+        for others, start, change in zip(*(vars(w).values() for w in (seen, model, now.changes[row])), strict=True):
+            others.sub_(start)[own] = change
+        updates, buffers = (
+            Updates.of(part, federation.members[rows], self._sizes[rows]) for part in vars(seen).values()
+        )
+        screened = screen(updates, self._f[row], np.isfinite(buffers.norms) if buffers.d else True)
+        place = int(np.searchsorted(screened.kept, own)) if own in screened.kept else None
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):
+                view = ServerView(screened.f, now.changes.parameters[row], key, self._states[row], place)
+                step = federation.defence.decide(screened.updates, view).aggregate
+        except TooFewUpdates:
+            out.parameters[row], out.buffers[row] = model.parameters, model.buffers
+            return False
+        torch.add(model.parameters, step, out=out.parameters[row])
+        if buffers.d:
+            out.buffers[row] = model.buffers + federation.defence.combine_buffers(buffers.take(screened.kept))
+        return True

@@ -1,0 +1,111 @@
+"""Whom a server asks in each round."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedproof.core.component import Component
+from fedproof.core.errors import InputError
+from fedproof.core.keys import Key
+from fedproof.core.settings import Count
+from fedproof.core.updates import Updates
+from fedproof.data.dataset import Label
+from fedproof.kernels.jit import Array
+from fedproof.training.contribution import Contributions
+from fedproof.training.layout import Weights
+
+
+class Selector:
+    """A selection during one run. This one is uniform."""
+
+    def __init__(self, members: Array, count: int) -> None:
+        self.members, self.count = members, count
+
+    def draw(self, model: Weights, number: int, key: Key) -> Array:
+        # In random order even when all take part: a row's place must not hint at who attacks.
+        return key.numpy().choice(self.members, self.count, replace=False, p=self.chances(model, number))
+
+    def chances(self, model: Weights, number: int) -> Array | None:
+        return None
+
+    def learn(self, sent: Weights, silent: Array, updates: Updates) -> None:
+        """What a real server knows after a round: who was asked and did not deliver, and what the others sent."""
+
+
+class Selection(Component):
+    kind: ClassVar[str] = "selection"
+
+    @property
+    def victim(self) -> Label | None:
+        """The class that it protects."""
+        return None
+
+    @abstractmethod
+    def start(self, members: Array, count: int, clients: int, ranking: Callable[[], Contributions]) -> Selector:
+        """`ranking` is by the server's trusted examples of the protected class."""
+
+
+class Uniform(Selection):
+    """Every client is as likely to be asked."""
+
+    name: ClassVar[str] = "uniform"
+
+    def start(self, members: Array, count: int, clients: int, ranking: Callable[[], Contributions]) -> Selector:
+        return Selector(members, count)
+
+
+class UpSampling(Selection):
+    """Ask more often the clients that do most for a target class (Severi et al., 2022).
+
+    A client that failed to deliver when it was last asked is passed over, until it delivers again.
+    """
+
+    name: ClassVar[str] = "upsampling"
+
+    target: Label = 0
+    """The class to protect. The server ranks clients by its trusted examples of it."""
+    sees: Literal["updates", "aggregates"] = "updates"
+    """Single updates, or only their sum, as under secure aggregation."""
+    after: Annotated[int, Field(ge=0)] | None = None
+    """Rounds of uniform selection first. Left out: 15, or 30 with aggregates."""
+    favoured: Count | None = None
+    """How many clients are favoured. Left out: a tenth."""
+    factor: Annotated[float, Field(gt=1)] = 2.0
+    """How many times an equal chance each of them gets."""
+
+    @property
+    def victim(self) -> Label:
+        return self.target
+
+    def start(self, members: Array, count: int, clients: int, ranking: Callable[[], Contributions]) -> Selector:
+        favoured = self.favoured or max(1, len(members) // 10)
+        if count >= len(members):
+            raise InputError("would have no effect, since every client is asked; set topology.per_round")
+        if self.factor * favoured >= len(members):
+            raise InputError(f"factor times favoured should be less than the {len(members)} clients")
+        return _Favouring(self.but(favoured=favoured), ranking(), members, count, clients)
+
+
+class _Favouring(Selector):
+    def __init__(self, settings: UpSampling, ranking: Contributions, members: Array, count: int, clients: int) -> None:
+        super().__init__(members, count)
+        self._settings, self._ranking, self._delivers = settings, ranking, np.ones(clients, bool)
+        self._after = (15 if settings.sees == "updates" else 30) if settings.after is None else settings.after
+
+    def chances(self, model: Weights, number: int) -> Array | None:
+        self._ranking.see_model(model)
+        if number <= self._after:
+            return None
+        favoured = np.isin(self.members, self._ranking.best(self._settings.favoured or 0, self._delivers))
+        each = self._settings.factor / len(self.members)
+        return np.where(favoured, each, (1 - each * favoured.sum()) / (~favoured).sum())
+
+    def learn(self, sent: Weights, silent: Array, updates: Updates) -> None:
+        self._delivers[silent], self._delivers[updates.ids] = False, True
+        if self._settings.sees == "updates":
+            self._ranking.see_updates(sent, updates)
+        else:
+            self._ranking.see_senders(sent, updates.ids)
