@@ -1,7 +1,11 @@
+import http.server
 import json
 import os
 import shutil
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +20,16 @@ settings.register_profile(
 settings.load_profile("quick")
 
 NOWHERE = "http://127.0.0.1:1"  # so that a missing data set is never downloaded
+
+
+@contextmanager
+def serving(folder):
+    """The folder's files on loopback."""
+    server = http.server.HTTPServer(("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
 
 
 def absent(reason):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import fedproof as fp
-from fedproof.attacks import ALIE, Attack, AttackerView, FangKrum, FangTrim, Gaussian, UpdateAttack
+from fedproof.attacks import ALIE, Attack, AttackerView, ClientAttack, FangKrum, FangTrim, Gaussian, UpdateAttack
 from fedproof.attacks.base import Coalition, Insight
 from fedproof.core.keys import Key
 from fedproof.rules import Pipeline, ServerView, Updates
@@ -12,6 +12,7 @@ from fedproof.rules import Pipeline, ServerView, Updates
 # For each attack: settings, and a rule that it must hurt, or None if it should do no harm.
 VICTIMS = {
     "alie": ({"z": "search"}, "mean"),
+    "backdoor": ({"boost": 30, "share": 1}, "mean"),
     "fang-krum": ({}, "krum"),
     "fang-trim": ({}, "median"),
     "fgsm": ({"epsilon": 1}, "median"),
@@ -24,7 +25,7 @@ VICTIMS = {
 }
 
 
-@pytest.mark.parametrize("name", Attack.catalogue())
+@pytest.mark.parametrize("name", ClientAttack.catalogue())
 def test_each_attack_beats_its_victim(path, small, name):
     settings, victim = VICTIMS[name]
     spec = small | {"rule": victim or "mean", "partition": {"name": "label-groups", "clients": 15, "bias": 0.3}}
@@ -32,7 +33,7 @@ def test_each_attack_beats_its_victim(path, small, name):
     assert loss > 0.1 if victim else loss < 0.05
 
 
-@pytest.mark.parametrize("name", Attack.catalogue())
+@pytest.mark.parametrize("name", ClientAttack.catalogue())
 @pytest.mark.parametrize("knowledge", ["full", "partial"])
 def test_an_attack_works_when_some_all_or_none_of_a_round_attack(small, name, knowledge):
     fields = Attack.catalogue()[name].model_fields

@@ -62,6 +62,8 @@ SAVED = {
     .replace("Age", "AGE")
     .replace("m ,", "M ,", 3),
     "missing markers": text().replace(",,", ",NA,", 2).replace(",,", ",?,"),
+    "joined files": text(ROWS[:30]) + text(ROWS[30:]),
+    "pandas index": text([[i, *row] for i, row in enumerate(ROWS)], ["Unnamed: 0", *HEADER]),
     "index column": text([[i, *row] for i, row in enumerate(ROWS)], ["", *HEADER]),
     "columns in another order": text([row[::-1] for row in ROWS], HEADER[::-1]),
 }
@@ -97,6 +99,8 @@ def test_other_formats(tmp_path, clean):
         (text([[f"{row[0]},000", 1, *row[2:]] for row in ROWS], separator=";"), {}, "may be 20000 or 20"),
         (text(), {"classes": {"sick": "ill"}}, "'well' is in none of `classes`"),
         (text().replace("Bern", "Zürich").encode("cp1252"), {}, "not utf-8 text"),
+        (text([[row[0], "<5" if row[0] < 60 else row[0], *row[2:]] for row in ROWS]), {}, "'<5' is not a number"),
+        (text([[*row[:4], row[0] / 7] for row in ROWS]), {}, "holds measurements"),
         ("", {}, "is empty"),
     ],
 )
@@ -129,6 +133,8 @@ def test_a_file_for_each_site_with_test_and_trusted_files(cli, tmp_path):
 
     (tmp_path / "new.csv").write_text("sex;bmi;age\nF;;21\nx;30,5;95\n")
     assert cli("predict", "out", "new.csv").out.split() == ["well", "ill"]
+    with pytest.raises(fp.InputError, match="must be a table file"):
+        fp.load("out").predict([[21, 25, 1, 0]])
     assert next(csv.DictReader((tmp_path / "out/metrics.csv").read_text().splitlines()))["clients"] == "2"
 
 

@@ -1,13 +1,11 @@
 import gzip
 import hashlib
-import http.server
-import threading
-from functools import partial
 
 import numpy as np
 import pytest
 import sklearn.datasets
 import torch
+from conftest import serving
 
 import fedproof as fp
 from fedproof.data import MNIST
@@ -32,11 +30,8 @@ def files(tmp_path, monkeypatch):
 
 @pytest.fixture
 def mirror(files):
-    server = http.server.HTTPServer(("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=files))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
-    server.server_close()
+    with serving(files) as address:
+        yield address
 
 
 def test_a_download_happens_once(files, mirror):

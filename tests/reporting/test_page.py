@@ -56,7 +56,7 @@ def test_the_spec_on_the_page_repeats_the_run(small, visit, tmp_path):
 
 def test_a_sweep_is_plotted_along_each_key(small, visit):
     page = visit(fp.sweep(small | {"sweep": {"rule": ["mean", "krum"], "training.lr": [0.01, 1]}}))
-    assert (page.locator(".heat").count(), page.locator("#curves img").count()) == (3, 3)
+    assert (page.locator(".heat").count(), page.locator("#curves img").count()) == (4, 3)
 
 
 def test_users_names_stay_text(visit, tmp_path):
@@ -84,7 +84,7 @@ def test_a_diagnosis_shows_verdicts_and_their_evidence(small, visit):
 def test_harmonizing_shows_each_party_beside_the_alternatives(small, visit):
     page = visit(fp.harmonize(small | {"shifts": {"name": "affine", "offset": 1, "clients": [2]}}))
     assert page.inner_text("h1").startswith("Aligning 2")
-    assert page.locator(".heat thead th").all_inner_texts()[3:] == [
+    assert page.locator(".heat thead th").all_inner_texts()[3:9] == [
         "before",
         "after",
         "excluded",
@@ -93,3 +93,13 @@ def test_harmonizing_shows_each_party_beside_the_alternatives(small, visit):
         "alone",
     ]
     assert page.locator(".heat td.absent").count() == 0
+
+
+def test_network_attacks_and_peers_get_their_charts(small, visit):
+    rare = {"partition": {"name": "rare-class", "clients": 15, "holders": 3}, "attacks": "targeted-drop"}
+    page = visit(fp.run(small | rare))
+    assert "found 3 of the 3 holders" in page.inner_text("#answer") and "first 3 choices" in page.inner_text("#curves")
+    page = visit(fp.sweep(small | rare | {"sweep": {"attacks.drop": [0, 3], "training.lr": [0.5, 1, 2]}}))
+    assert page.locator(".heat").nth(1).locator("thead th").all_inner_texts() == ["attacks.drop", "0.5", "1", "2"]
+    page = visit(fp.run(small | {"topology": "gossip", "attacks": "backdoor"}))
+    assert "for a clean model" in page.inner_text("#answer") and "Squares are attackers" in page.inner_text("#curves")

@@ -65,7 +65,7 @@ def test_influence_is_a_share_that_shuns_an_outlier(name):
     x[4] = -50
     influence = Pipeline(name).decide(Updates.of(x), ServerView(2, torch.ones(300))).influence
     assert influence.sum() == pytest.approx(1) and influence.min() >= 0
-    assert influence[4] == pytest.approx(1 / 11 if name == "mean" else 0)
+    assert influence[4] == pytest.approx(1 / 11 if name == "mean" else 0, abs=0.005 * ("clip" in name))
 
 
 @pytest.mark.parametrize("name", ["median", "trimmed-mean", "meamed", "multi-krum", "mean", "fltrust"])

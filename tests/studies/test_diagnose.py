@@ -2,6 +2,7 @@ import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from torch import nn
 
@@ -60,6 +61,17 @@ def test_other_recipes_and_models(path, changes):
 @pytest.mark.parametrize("partition", ["iid", "dirichlet", "shards"])
 def test_label_skew_is_no_offence(partition):
     assert "s" not in initials(fp.diagnose(BASE | {"partition": {"name": partition, "clients": 10}}))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("changes", [{}, {"topology": "relay", "rounds": 10, "training": {"epochs": 1}}])
+def test_a_site_with_harder_cases_is_not_accused(tmp_path, seed, changes):
+    random = np.random.default_rng(seed)
+    x, y = random.standard_normal((1500, 5)), random.integers(2, size=1500)
+    sites = np.arange(1500) % 4
+    x[:, 0] += (2 * y - 1) * np.where(sites == 0, 0.4, 1.2)
+    np.savez(path := tmp_path / "sites.npz", x=x, y=y, client=sites)
+    assert "s" not in initials(fp.diagnose({"data": {"name": "npz", "path": path}, "model": "linear"} | changes))
 
 
 @pytest.mark.parametrize("changes", [{"rounds": 1}, {"holdout": {"trusted": 0}}, {"training": {"lr": 1e6}}])

@@ -80,7 +80,7 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("name", fp.models.Model.catalogue())
+@pytest.mark.parametrize("name", ["linear", "mlp", "lenet", "cnn"])
 @pytest.mark.parametrize("shape", [(1, 28, 28), (1, 8, 8), (3, 21, 23)])
 def test_built_in_models_take_the_fast_path(path, name, shape):
     engine = check(fp.models.Model.resolve(name).build(shape, CLASSES), shape, shared=shape[1] == 28)

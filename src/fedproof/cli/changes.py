@@ -14,6 +14,8 @@ def check_effect(changes: Mapping[str, Any], table: Table, command: str) -> None
     for key, rival in [("rule", "rules"), ("attacks", "attacks")]:
         if plan and rival in plan:
             overruled[key] = f"audit.{rival} takes its place; set that"
+    if command == "harmonize":
+        overruled["align"] = "harmonize chooses the maps itself"
     if command == "sweep":
         overruled |= dict.fromkeys(swept_keys(table), "it is swept; set its list under `sweep`")
     for key, value in changes.items():

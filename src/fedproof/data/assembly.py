@@ -36,6 +36,9 @@ def assemble(inputs: Inputs, main: Tags, test: Tags | None = None, trusted: Tags
     classes, labels = _classes(np.concatenate([part.labels for part in parts.values()]))
     ids, sites = _numbered([part.sites for part in parts.values()], roles, main.sites)
     groups = _numbered([part.groups for part in parts.values()], roles, main.groups)[1]
+    if ids and test and test.sites is not None and (sites[roles == _TEST] < 0).all():
+        found = f"the test data's sites, such as {str(test.sites[0])!r}, are not among the clients, such as {ids[0]!r}"
+        raise InputError(f"{found}; name them alike, or give `path` and `test` as tables of site = file")
     own = roles == _TRAIN
     if test is None:
         _, firsts, group_of = np.unique(groups[own] if main.groups is not None else np.flatnonzero(own), True, True)

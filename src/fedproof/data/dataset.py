@@ -50,11 +50,13 @@ class Classes(tuple[str, ...]):
         """The classes that a spec means: by name, or else by their place from 0."""
         places = {str(number): number for number in range(len(self))} if not all(map(str.isdecimal, self)) else {}
         places |= {spelt: number for how in (str.casefold, str) for number, spelt in enumerate(map(how, self))}
-        labels = [label if str(label) in places else str(label).casefold() for label in labels]
-        for label in labels:
-            if str(label) not in places:
-                raise InputError(f"there is no class {label!r}; {suggestion(str(label), self)}")
-        numbers = [places[str(label)] for label in labels]
+        numbers = [places.get(str(label), places.get(str(label).casefold(), -1)) for label in labels]
+        if -1 in numbers:
+            label = labels[numbers.index(-1)]
+            advice = (
+                suggestion(label, self) if isinstance(label, str) else f"the classes run from {self[0]} to {self[-1]}"
+            )
+            raise InputError(f"there is no class {label!r}; {advice}")
         if len(set(numbers)) < len(numbers):
             raise InputError(f"the classes should differ, but both are {self[numbers[0]]!r}")
         return numbers

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from fedproof.core.errors import InputError
 from fedproof.core.settings import OneOrMore
 from fedproof.kernels.jit import Array
 
@@ -42,20 +43,41 @@ class Labelled(FromFiles):
     def read_labelled(self, main: Files, test: Files, trusted: Files) -> tuple[list[Sheet], list[Any]]:
         """Every file's sheet, and the `Tags` of the main, test and trusted rows."""
         read, spellings = {path: self.sheet(path, self.label) for path in main | test | trusted}, dict[str, str]()
-        for path, name in product(main, filter(None, (self.client, self.group))):
-            read[path].column(name)
+        for path, name in [*product(main, [self.client]), *product(main | test, [self.group])]:
+            read[path].column(name or self.label)
+        self._check_labels([read[path] for path in main])
         parts = [([read[path] for path in files], files) for files in (main, test, trusted)]
         return list(read.values()), [self._tags(own, files, spellings) if files else None for own, files in parts]
 
     def sheet(self, path: Path, landmark: str) -> Sheet:
-        sheet = sheets.read(path, landmark, self.columns, self.encoding)
+        optional = None if landmark == self.label else self.label  # new rows need no label
+        sheet = sheets.read(path, landmark, self.columns, self.encoding, optional)
         markers = {*_MISSING, *(canonical(str(marker)) for marker in self.missing)}
+        naming = set(map(folded, filter(None, (self.client, self.group))))  # a site may well be called NA
         for key, cells in sheet.columns.items():
+            if key in naming or (key == folded(self.label) and (cells == "+").any()):
+                continue
             if self.missing or not np.isfinite(numbers(cells[cells != ""], ".")).all():
                 distinct, places = np.unique(cells, return_inverse=True)
                 absent = np.array([canonical(cell) in markers for cell in distinct.tolist()])[places]
                 sheet.columns[key] = np.where(absent, "", cells)
         return sheet
+
+    def _check_labels(self, parts: list[Sheet]) -> None:
+        if self.classes:
+            return
+        sets = [set(map(canonical, np.unique(sheet.column(self.label)).tolist())) for sheet in parts]
+        for sheet, own in zip(parts, sets, strict=True):
+            values = numbers(np.array(list(own), sheets.TEXT), ".")
+            if (values[np.isfinite(values)] % 1 > 0).sum() > 10:
+                raise InputError(f"{self.label!r} of {sheet.path} holds measurements, not classes; bin them first")
+            if (
+                len(own) > 1
+                and any(len(other) > 1 and not own & other for other in sets)
+                and len(set().union(*sets)) <= 6
+            ):
+                found = f"{sheet.path} has the labels {sorted(own)}, and another file has none of these"
+                raise InputError(f"{found}; say in `classes` which mean the same")
 
     def _tags(self, parts: list[Sheet], files: Files, spellings: dict[str, str]) -> Tags:
         def named(column: str | None, merged: dict[str, Values] | None = None) -> Array | None:

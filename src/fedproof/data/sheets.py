@@ -17,6 +17,7 @@ from fedproof.kernels.jit import Array
 TEXT = np.dtypes.StringDType()
 MAX_BYTES = 2 * 10**9
 _SEPARATORS = "\t;|, "  # of two that fit equally well the earlier wins: commas also occur in numbers
+_INDEXES = {"unnamed: 0", "__index_level_0__"}  # what pandas calls row numbers
 _HEAD, _CHUNK = 100, 50_000  # rows
 
 
@@ -40,8 +41,10 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
-def read(path: Path, landmark: str | None, names: Sequence[str] | None, encoding: str) -> Sheet:
-    """The header is the first row that holds `landmark`, so titles above it do no harm. With `names` there is none."""
+def read(
+    path: Path, landmark: str | None, names: Sequence[str] | None, encoding: str, optional: str | None = None
+) -> Sheet:
+    """The header is the first row that holds `landmark`, so titles above it do no harm. With `names` there need be none."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:.0f} GB; save it as npz")
@@ -58,15 +61,17 @@ def read(path: Path, landmark: str | None, names: Sequence[str] | None, encoding
     rows = np.flatnonzero(filled.any(axis=1))
     if len(rows) == 0:
         raise InputError(f"{path} is empty")
-    headers = [row for row in rows[:_HEAD] if _holds(grid[row], landmark) and filled[row].sum() > 1]
-    if headers:
+    headers = [row for row in rows[:_HEAD] if _holds(grid[row], landmark) and filled[row].sum() > (grid.shape[1] > 1)]
+    if headers and all(_holds(grid[headers[0]], name) for name in names or () if name != optional):
         header, rows = grid[headers[0]].tolist(), rows[rows > headers[0]]
+        rows = rows[(grid[rows] != grid[headers[0]]).any(axis=1)]  # files that were joined repeat it
     elif names:
-        header = [*names, *[""] * (grid.shape[1] - len(names))]
+        present = [name for name in names if name != optional or len(names) <= grid.shape[1]]
+        header = [*present, *[""] * (grid.shape[1] - len(present))]
     else:
         cells = filter(None, grid[rows[filled[rows[:_HEAD]].sum(axis=1).argmax()]].tolist())
         raise InputError(
-            f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)}. If it has no header, give `columns`"
+            f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)} (if it has no header, give `columns`)"
         )
     return _named(path, header, grid[rows], rows + 1)
 
@@ -82,7 +87,7 @@ def _named(path: Path, header: list[str], body: Array, rows: Array) -> Sheet:
         if place and not name and (stray := body[:, place] != "").any():
             row = stray.argmax()
             raise InputError(f"{path}, row {rows[row]}: {body[row, place]!r} is in a column that has no name")
-    names = {folded(name): name for name in header if name}
+    names = {folded(name): name for name in header if name and folded(name) not in _INDEXES}
     return Sheet(path, {key: body[:, header.index(name)] for key, name in names.items()}, names, rows)
 
 
@@ -111,6 +116,7 @@ def _grid(path: Path, landmark: str | None, encoding: str) -> Array:
     with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file:
         head = list(islice(file, _HEAD))
         separator = max(_SEPARATORS, key=lambda separator: _evenly_split(head, separator))
+        separator = "\x1f" if head and _holds(head[:1], landmark) else separator  # a file of one column
         file.seek(0)
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         chunks = [_padded(chunk) for chunk in iter(lambda: list(islice(reader, _CHUNK)), [])] or [_padded([])]

@@ -43,6 +43,10 @@ class Table(Labelled):
             for name in self._input_columns(sheet):
                 everything[0].column(name)
         decimals = [self._decimal(sheet, names) for sheet in everything]
+        for name in names if self.decimal and len(everything) > 1 else ():
+            marks = [{m for m in ".," if (np.strings.find(sheet.column(name), m) >= 0).any()} for sheet in everything]
+            if {"."} in marks and {","} in marks:
+                raise InputError(f"column {name!r} has decimal points in some files and commas in others; use one")
         coded = set(map(folded, self.categorical))
         table = {
             name: self._values(everything, decimals, name, False if folded(name) in coded else None) for name in names
@@ -86,17 +90,20 @@ class Table(Labelled):
         return "," if lead > 0 else "."
 
     def _values(self, parts: list[Sheet], decimals: list[str], name: str, numeric: bool | None) -> Array:
-        """Floats or text. A column is numeric if most of its cells are, and then all must be."""
+        """Floats or text. A column is numeric if a file has mostly numbers in it, or many different ones, and then all must be."""
         values = [numbers(sheet.column(name), decimal) for sheet, decimal in zip(parts, decimals, strict=True)]
         joined = np.concatenate(values)
-        if np.isfinite(joined).sum() >= np.isinf(joined).sum() if numeric is None else numeric:
+        plain = [np.isfinite(found).sum() >= max(1, np.isinf(found).sum()) for found in values]
+        measured = len(np.unique(joined[np.isfinite(joined)][:10_000])) >= 10
+        if (any(plain) or measured or not np.isinf(joined).any()) if numeric is None else numeric:
             for sheet, found in zip(parts, values, strict=True):
                 for row in np.flatnonzero(np.isinf(found))[:1]:
                     advice = "correct it, add it to `missing`, or list the column in `categorical`"
                     raise sheet.mistake(name, row, f"{sheet.column(name)[row]!r} is not a number; {advice}")
             return joined
         distinct, places = np.unique(np.concatenate([sheet.column(name) for sheet in parts]), return_inverse=True)
-        if numeric is None and len(distinct) > min(_MAX_CATEGORIES, max(20, len(places) // 3)):
+        with_units = sum(cell[:1].isdecimal() for cell in distinct.tolist()) > 20
+        if numeric is None and (with_units or len(distinct) > min(_MAX_CATEGORIES, max(20, len(places) // 3))):
             sample = f"its {len(distinct):,} different texts, such as {distinct[-1]!r}, look like ids, dates or units"
             advice = "make them plain numbers, or list the column in `drop` or `categorical`"
             raise InputError(f"column {name!r} of {parts[0].path}: {sample}; {advice}")

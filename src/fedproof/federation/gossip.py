@@ -44,8 +44,9 @@ class Gossip(Topology):
     """The communication graph, over which a model may take any path. Left out: each edge of `graph` is a link."""
     failures: Failures = Failures()
     """Faults of the links and nodes."""
-    shares: Literal["before", "after"] = "before"
-    """Whether peers send their model from before this round's training (Yar et al., 2023), or after it."""
+    shares: Literal["before", "after"] = "after"
+    """Whether peers send their model after this round's training, or from before it, as Yar et al. (2023) do.
+    With "before" only a peer's own row is new, so rules that discard outliers never learn."""
 
     def updates_a_round(self, clients: int) -> int:
         return 0

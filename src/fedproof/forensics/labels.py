@@ -4,16 +4,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from fedproof.kernels.jit import Array
 
-_STANDS_OUT = 4.5  # robust standard deviations from the other clients
+_RIDGE = 0.3  # of the features' mean squared length
 
 
 @dataclass(frozen=True)
 class Finding:
     reason: str
     classes: list[str]
+
+
+def probes(features: Tensor, labels: Tensor, biased: bool) -> tuple[Tensor, Tensor]:
+    """Ridge regression from features to classes, and how clearly it tells each two apart, in standard errors."""
+    count, mean, prior = len(features), features.mean(dim=0), labels.mean(dim=0)
+    centred = features - mean
+    gram = centred @ centred.T
+    inverse = torch.linalg.inv(gram + _RIDGE * gram.trace() / count * torch.eye(count))
+    dual = inverse @ (labels - prior)
+    weights = centred.T @ dual
+    if biased:
+        weights[-1] = prior - mean @ weights
+    leverage = 1 / count + (gram * inverse).sum(dim=1, keepdim=True)
+    left_out = labels - (labels - prior - gram @ dual) / (1 - leverage)
+    sizes = labels.sum(dim=0)
+    means = labels.T @ left_out / sizes.clamp(min=1)[:, None]
+    gaps, noise = means.diagonal()[:, None] - means, 2 * (left_out - labels @ means).square().mean()
+    return weights, ((gaps + gaps.T) / (noise * (1 / sizes + 1 / sizes[:, None]) + 1e-12).sqrt()).nan_to_num_(0)
 
 
 def crossing(pull: Array, caution: float = 2.0, credit: float = 0.3) -> Array:
@@ -30,13 +50,16 @@ def crossing(pull: Array, caution: float = 2.0, credit: float = 0.3) -> Array:
     return np.divide(crossed, scale, out=np.full(pull.shape, -np.inf), where=(scale > 0) & ~_same(pull))
 
 
-def standing_out(pull: Array) -> Array:
-    """Pairs that are crossed a little, but far beyond what the other clients show. This finds one-way flips."""
+def interaction(pull: Array) -> Array:
+    """The same in the pull's own units, with no caution."""
     own = np.einsum("...kk->...k", pull)
-    crossed = pull + np.swapaxes(pull, -1, -2) - own[..., None] - own[..., None, :]
-    excess = crossed - np.median(crossed, axis=0)
-    deviation = 1.48 * np.median(np.abs(excess[:, ~_same(pull)]))
-    return (excess > _STANDS_OUT * deviation) & (crossing(pull, caution=1, credit=1) > 0.3)
+    return np.where(_same(pull), -np.inf, pull + np.swapaxes(pull, -1, -2) - own[..., None] - own[..., None, :])
+
+
+def mostly_swapped(confusion: Array) -> Array:
+    """The pairs of classes of which each is mistaken for the other more often than not."""
+    mostly = confusion > confusion.sum(axis=1, keepdims=True) / 2
+    return mostly & mostly.T & ~_same(confusion)
 
 
 def explain(pull: Array, crossed: Array, names: Sequence[str]) -> Finding:
@@ -45,7 +68,7 @@ def explain(pull: Array, crossed: Array, names: Sequence[str]) -> Finding:
     wrong = np.where(_same(pull), 0, pull)
     if len(names) > 2 and own.sum() < -0.9 * np.abs(own).sum() and -own.sum() > 1.3 * wrong.max(axis=1).sum():
         return Finding("its updates look reversed: they push each class away from its own label", [])
-    strength = np.where(_same(pull), -np.inf, wrong + wrong.T - own[:, None] - own[None, :])
+    strength = interaction(pull)
     pairs: list[tuple[int, int]] = []
     while not pairs or strength.max() > 0:  # a swap spills over into similar classes, so the strongest is named first
         a, b = sorted(map(int, np.unravel_index(strength.argmax(), strength.shape)))

@@ -53,6 +53,7 @@ class Divergence:
     offsets: Array  # for each feature, in the reference's standard deviations
     beyond_chance: Array  # for each feature
     gain: float  # the typical ratio of standard deviations; 1 unless beyond chance
+    checked: bool = True
 
     @property
     def found(self) -> bool:
@@ -77,7 +78,7 @@ def divergences(parties: Sequence[Moments], losses: Sequence[float | None]) -> l
     for party, loss in zip(parties, losses, strict=True):
         counts = party.counts * (reference.counts > 0)
         if counts.sum() < _FEWEST:
-            found.append(Divergence(0 * noise[0], noise[0] < 0, 1.0))
+            found.append(Divergence(0 * noise[0], noise[0] < 0, 1.0, checked=False))
             continue
         (mean, variance), (expected, spread), shares = (
             party.mixed(counts),
@@ -103,7 +104,7 @@ def _median(parties: Sequence[Moments]) -> tuple[Moments, Array]:
     )
     typical, noise = np.zeros((2, *means.shape[1:])), np.zeros(means.shape[1:])
     enough = counts >= _FEWEST
-    enough &= enough.sum(axis=0) >= min(3, len(parties))  # of two, the odd one can't be told
+    enough &= enough.sum(axis=0) >= np.clip(enough.sum(axis=0).max(), 2, 3)  # of two, the odd one can't be told
     for label in np.flatnonzero(enough.any(axis=0)):
         holders = enough[:, label]
         typical[:, label] = np.median(means[holders, label], axis=0), np.median(variances[holders, label], axis=0)

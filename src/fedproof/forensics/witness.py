@@ -15,7 +15,7 @@ from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.training.layout import Layout, Weights
 
-from . import auror
+from . import auror, inputs, labels
 from .ends import Ends
 
 WINDOWS = 5  # stretches of the run that are kept apart, since an attack may fill only one
@@ -23,7 +23,6 @@ _SIGHTINGS = 40  # of each client, beyond which rounds are skipped
 _TRUSTED, _MAX_VALUES = 300, 30_000_000
 _WRECKED = 10.0  # a trusted loss at which honest updates stop looking honest
 _LONG = 100  # steps, after which a client's own model says more than the one that it was sent
-_RIDGE = 0.3  # of the features' mean squared length
 
 
 class Witness:
@@ -89,7 +88,7 @@ class Witness:
             found["auror"] = self._auror.shares()
         if self._first:
             assert self._ends.inputs is not None
-            found |= _compare_inputs(found.pop("inputs") / found.pop("inputs_read")[:, None], self._ends.inputs)
+            found |= inputs.compare(found.pop("inputs") / found.pop("inputs_read")[:, None], self._ends.inputs)
         if not self._comparable and "offset" in found:  # long visits to different models leave at most a sharp offset
             blurred = ["gain", "distance"] + ["offset"] * bool(found["offset_noise"] > 0.1)
             found |= {name: found[name] * torch.nan for name in blurred}
@@ -115,53 +114,11 @@ class Witness:
         if last is None or not 0 < features.double().var(dim=0).sum() < torch.inf:
             return
         self._sums["steps_read"][window, ids] += steps
-        probes, clarity = _probes(last.extended(features), self._labels, last.biased)
+        probes, clarity = labels.probes(last.extended(features), self._labels, last.biased)
         pull, bias = (rows @ probes).mT, rows[:, :, -1] * last.biased
         self._sums["pull"][window, ids] += pull
+        self._sums.setdefault("first_pull", pull.norm(dim=(1, 2)).median()[None] / steps)
         self._sums["drift"][ids] += (pull @ bias[:, :, None])[:, :, 0]
         self._sums["bias"][ids] += bias
         self._sums["bias_squares"][ids] += bias.square()
         self._sums["clarity"] = torch.maximum(self._sums["clarity"], clarity)
-
-
-def _probes(features: Tensor, labels: Tensor, biased: bool) -> tuple[Tensor, Tensor]:
-    """Ridge regression from features to classes, and how clearly it tells each two apart, in standard errors."""
-    count, mean, prior = len(features), features.mean(dim=0), labels.mean(dim=0)
-    centred = features - mean
-    gram = centred @ centred.T
-    inverse = torch.linalg.inv(gram + _RIDGE * gram.trace() / count * torch.eye(count))
-    dual = inverse @ (labels - prior)
-    probes = centred.T @ dual
-    if biased:
-        probes[-1] = prior - mean @ probes
-    leverage = 1 / count + (gram * inverse).sum(dim=1, keepdim=True)
-    left_out = labels - (labels - prior - gram @ dual) / (1 - leverage)
-    sizes = labels.sum(dim=0)
-    means = labels.T @ left_out / sizes.clamp(min=1)[:, None]
-    gaps, noise = means.diagonal()[:, None] - means, 2 * (left_out - labels @ means).square().mean()
-    return probes, ((gaps + gaps.T) / (noise * (1 / sizes + 1 / sizes[:, None]) + 1e-12).sqrt()).nan_to_num_(0)
-
-
-def _compare_inputs(sums: Tensor, trusted: Tensor) -> dict[str, Tensor]:
-    """Each client's mean input against the median client's, in directions where honest data hardly varies."""
-    typical, shares = trusted.var(dim=0).mean().sqrt(), sums[:, -1]
-    if not shares.nanmedian() * (1 + trusted.square().sum(dim=1).mean()) > 1e-3:
-        return {}  # the bias gets no gradient, as before BatchNorm
-    scale = (trusted.var(dim=0) + (0.03 * typical) ** 2).sqrt()
-    means = sums[:, :-1] / sums[:, -1:]
-    gaps, level = (means - means.nanquantile(0.5, dim=0)) / scale, typical / scale
-    _, spreads, axes = torch.linalg.svd(((trusted - trusted.mean(dim=0)) / scale).nan_to_num(0), full_matrices=False)
-    variances = spreads.square() / len(trusted)
-
-    def whitened(vectors: Tensor) -> Tensor:  # times the inverse of (covariance + 0.05)
-        return (vectors - (vectors @ axes.T * variances / (variances + 0.05)) @ axes) / 0.05
-
-    precision = whitened(level) @ level
-    offsets, squares = gaps @ whitened(level) / precision, (whitened(gaps) * gaps).sum(dim=1)
-    return {
-        "offset": offsets,
-        "offset_noise": precision.rsqrt()[None],
-        "offset_share": offsets.square() * precision / squares,  # of the whole gap
-        "gain": (shares.nanquantile(0.5) / shares).sqrt(),
-        "distance": (squares / len(level)).sqrt(),
-    }

@@ -2,12 +2,13 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#222222"]
-_ACCURACY = "test accuracy"
+_ACCURACY, SHARE = "test accuracy", "share of test inputs"
 _DASHES = ["solid", "dashed", "dotted"]
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c8cdd3",
@@ -62,15 +63,28 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
+@contextmanager
+def canvas(width: float, height: float) -> Iterator[tuple[Any, Callable[[], str]]]:
+    """A matplotlib figure in the report's style, and a function that gives it as a data URL."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    def source() -> str:
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        return data_url(buffer.getvalue(), "image/svg+xml")
+
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(width, height))
+        yield figure, source
+
+
 def _draw(
     lines: dict[str, Line], legend: dict[str, tuple[str, str]], labels: tuple[str, str], marked: bool, width: float
 ) -> str:
-    import matplotlib
-    from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(width, 2.8))
+    with canvas(width, 2.8) as (figure, source):
         axes = figure.add_axes((0.65 / width, 0.17, 1 - 0.85 / width, 0.79))
         for name, line in lines.items():
             colour, dashes = legend[name]
@@ -91,9 +105,7 @@ def _draw(
             axes.minorticks_off()
         elif all(isinstance(x, int) for x in places):
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(0, 1.01 if labels[1] == _ACCURACY else None))
-        if labels[1] == _ACCURACY:
+        axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(0, 1.01 if labels[1] in (_ACCURACY, SHARE) else None))
+        if labels[1] in (_ACCURACY, SHARE):
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return data_url(buffer.getvalue(), "image/svg+xml")
+        return source()

@@ -15,6 +15,7 @@ class Figure:
     diverged: bool = False
     labels: dict[str, object] | None = None  # of the runs behind it
     reason: str | None = None
+    bad: bool = False  # a high value is bad
 
     @classmethod
     def of(cls, average: Average, labels: dict[str, object]) -> "Figure":

@@ -64,9 +64,14 @@ class Kit:
         if client is None and self.maps:
             aligned = ", ".join(str(ids[number]) for number in self.maps)
             raise InputError(f"say whose rows these are, since a map applies to those of {aligned}", "client")
+        if client is not None and spec["topology"]["name"] in ("solo", "gossip"):
+            raise InputError("only one client's model is kept; to get this one's, `exclude` the others", "client")
         with blamed_on("client"):
             fitted = None if client is None else self.maps.get(int(numbers_of([client], ids)[0]))
-        x = self._read(Path(rows), spec) if isinstance(rows, str | PathLike) else _tensor(rows)
+        in_a_file = isinstance(rows, str | PathLike)
+        if self.encoder and not (in_a_file and Path(rows).suffix.lower() != ".npz"):
+            raise InputError("the model was trained on a table, so new rows must be a table file with the same columns")
+        x = self._read(Path(rows), spec) if in_a_file else _tensor(rows)
         return mapped(fitted, x) if fitted else x
 
     def scores(self, x: Tensor, spec: Table, classes: int) -> Tensor:
@@ -98,5 +103,10 @@ def _data(spec: Table) -> Data:
 
 
 def _tensor(rows: Any) -> Tensor:
-    x = np.atleast_1d(rows.detach().cpu() if isinstance(rows, Tensor) else rows)
+    try:
+        x = np.asarray(rows.detach().cpu() if isinstance(rows, Tensor) else rows)
+    except ValueError:
+        x = np.empty(0)
+    if x.ndim < 2:
+        raise InputError("the rows should be an array with one input after another, all of one shape")
     return checked(x, np.zeros(len(x)))[0]

@@ -9,6 +9,7 @@ import numpy as np
 from fedproof.core.errors import InputError
 from fedproof.core.records import Diagnosis, Id, Outcome, Rerun, Run
 from fedproof.forensics.handovers import jumps
+from fedproof.forensics.labels import mostly_swapped
 from fedproof.forensics.verdicts import judge
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.result import Result, load
@@ -78,8 +79,7 @@ def _with_last(experiment: Experiment, visits: list[Id], last: Id) -> Job:
 def _rerun(last: Id, outcome: Outcome) -> Rerun:
     """The pairs of classes that the model mostly mistakes for each other, on the validation set."""
     confusion = np.array(outcome.validation_confusion).reshape(-1, len(outcome.classes))
-    mostly = confusion > confusion.sum(axis=1, keepdims=True) / 2
-    pairs = np.argwhere(np.triu(mostly & mostly.T, 1)).tolist() if len(confusion) else []
+    pairs = np.argwhere(np.triu(mostly_swapped(confusion))).tolist() if len(confusion) else []
     swapped = [(outcome.classes[a], outcome.classes[b]) for a, b in pairs]
     return Rerun(last=last, validation_accuracy=outcome.validation_accuracy, swapped=swapped)
 

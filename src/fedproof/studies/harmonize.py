@@ -35,9 +35,10 @@ def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> R
         zip(members, divergences(moments, [before.outcome.client_validation_loss[n] for n in members]), strict=True)
     )
 
-    alike = [number for number in members if not found[number].found]
-    alike = alike or [min(members, key=lambda number: float(np.square(found[number].offsets).mean()))]
-    odd, reference = [number for number in members if number not in alike], [ids[number] for number in alike]
+    checked = [number for number in members if found[number].checked] or members
+    alike = [number for number in checked if not found[number].found]
+    alike = alike or [min(checked, key=lambda number: float(np.square(found[number].offsets).mean()))]
+    odd, reference = [number for number in checked if number not in alike], [ids[number] for number in alike]
 
     def aligned(label: str, methods: dict[int, str], keep: Keep = "scores") -> Job:
         align = [
@@ -52,8 +53,11 @@ def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> R
     }
     final = aligned("after", chosen, "model")
     (after,) = runner.run([final])
-    if chosen and not _loss(after) < _loss(before):
-        chosen, final = {}, aligned("after", {}, "model")
+    # Each party chose while all others were mapped, so the mixture must also beat mapping them all, and none.
+    rivals = [({}, before), *([(dict.fromkeys(odd, methods[0]), trials[0])] if chosen else [])]
+    best, rival = min(rivals, key=lambda pair: _loss(pair[1]))
+    if chosen != best and _loss(rival) <= _loss(after):
+        chosen, final = best, aligned("after", best, "model")
         (after,) = runner.run([final])
     others = _alternatives(experiment, [ids[number] for number in odd])
     compared = dict(
@@ -89,6 +93,8 @@ def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> R
 def _check(setup: Setup) -> None:
     if not 2 <= len(setup.federation.members) <= len(setup.population.ids) <= _MAX_PARTIES:
         raise InputError(f"harmonizing takes 2 to {_MAX_PARTIES:,} clients", "partition")
+    if not setup.experiment.topology.updates_a_round(len(setup.federation.members)):
+        raise InputError("harmonizing needs a shared model and a server; use star or relay", "topology")
     if len(setup.population.validation.examples) == 0:
         raise InputError("maps are chosen on the validation set, so it can't be empty", "holdout.validation")
     if not setup.dataset.train.x.is_floating_point():
@@ -119,7 +125,7 @@ def _alternatives(experiment: Experiment, odd: Sequence[Id]) -> dict[str, Experi
 
 def _reason(divergence: Divergence, moments: Moments, setup: Setup) -> str:
     if not divergence.found:
-        return "its inputs match the others'"
+        return "its inputs match the others'" if divergence.checked else "it has too few examples to compare"
     encoder, (means, variances) = setup.dataset.encoder, moments.mixed(moments.counts)
     columns = [column for column in encoder.columns for _ in column.features] if encoder else []
     names = encoder.features if encoder else [f"input {place}" for place in range(len(means))]

@@ -37,6 +37,11 @@ class AuditView(View):
             lines.append(f"With trusted data: {self._verdict(overall, audit.tied_with_trusted_data)}")
         elif trusting := next((standing for standing in audit.ranking if standing.needs_trusted_data), None):
             lines.append(f"Trusted data does not help here: {trusting.rule} keeps {percent(trusting.worst)} at worst.")
+        for cell in audit.cells:
+            if cell.rule == (plain or overall).rule and (cell.attack_success or 0) > 0.2:
+                lines.append(
+                    f"The ranking is by accuracy: under {cell.rule}, {cell.attack} succeeds {percent(cell.attack_success)} of the time."
+                )
         if audit.seeds == 1:
             lines.append("One seed can't show which differences are chance. Raise audit.seeds to find ties.")
         return lines
@@ -63,6 +68,23 @@ class AuditView(View):
             rows.append([rule, worst, *figures.values()])
         note = '± is the standard deviation over seeds. "Worst" is the worst among these attacks, not a proof.'
         return Table("Test accuracy (%) by rule and attack", ["rule", "worst", *figures], rows, note)
+
+    def page_tables(self) -> list[Table]:
+        """Backdoors and attacks on one class barely move overall accuracy, so they get tables of their own."""
+        tables = [self.table()]
+        for key, caption in [
+            ("attack_success", "Backdoor success (%)"),
+            ("target_accuracy", "Accuracy on the target class (%)"),
+        ]:
+            cells = [cell for cell in self.summary.cells if getattr(cell, key) is not None]
+            if attacks := list(dict.fromkeys(cell.attack for cell in cells)):
+                values = {(cell.rule, cell.attack): getattr(cell, key) for cell in cells}
+                rows: list[list[str | Figure]] = [
+                    [rule, *(Figure(values.get((rule, attack)), bad=key == "attack_success") for attack in attacks)]
+                    for rule in dict.fromkeys(cell.rule for cell in cells)
+                ]
+                tables.append(Table(caption, ["rule", *attacks], rows))
+        return tables
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"rule": cell.rule, "attack": cell.attack} | dict(cell) for cell in self.summary.cells]

@@ -4,7 +4,8 @@ from typing import Any
 
 from fedproof.core.records import Evidence, Outcome
 
-from ..figures import Charts, Line, charts
+from .. import graph
+from ..figures import SHARE, Charts, Line, charts
 from ..tables import Figure, Table
 from ..words import counted, percent
 from .base import MAX_COLUMNS, View
@@ -32,26 +33,72 @@ class RunView(View):
         return [Table("Accuracy on each client's own test examples (%)", list(map(str, outcome.ids)), [row])]
 
     def rows(self) -> list[dict[str, Any]]:
-        plain = {
-            key: value for key, value in self.summary if not isinstance(value, list) and key not in ("command", "names")
-        }
+        nested = ("command", "names", "identification")
+        plain = {key: value for key, value in self.summary if not isinstance(value, list) and key not in nested}
         by_class = zip(self.summary.classes, self.summary.class_accuracy, strict=True)
         return [plain | {f"accuracy[{name}]": value for name, value in by_class}]
 
     def plots(self) -> list[Charts]:
-        return super().plots() + handovers(self.summary, self.study.runs[0].evidence())
+        outcome, evidence = self.summary, self.study.runs[0].evidence()
+        names = {
+            "accuracy": "accuracy",
+            "target_accuracy": f"accuracy on class {outcome.target}",
+            "attack_success": "attack success",
+        }
+        rounds, lines = [point.round for point in outcome.curve], {}
+        for key, name in names.items():
+            if getattr(outcome, key) is not None:
+                lines[name] = Line(rounds, [getattr(point, key) for point in outcome.curve])
+        plots = [charts({"": lines}, "round", y_label=SHARE), *handovers(outcome, evidence)]
+        if search := outcome.identification:
+            rounds = list(range(1, len(search.found) + 1))
+            lines = {"found": Line(rounds, search.found), "by chance": Line(rounds, [search.by_chance] * len(rounds))}
+            plots.append(
+                charts(
+                    {f"Holders among the attacker's first {search.holders} choices": lines}, "round", y_label="clients"
+                )
+            )
+        if "edges" in evidence and outcome.clients <= graph.MAX_NODES:
+            errors = [None if accuracy is None else 1 - accuracy for accuracy in outcome.client_accuracy]
+            meaning = (
+                "Attack success at each peer"
+                if outcome.client_attack_success
+                else "Each peer's error on its own test examples"
+            )
+            plots.append(graph.coloured(outcome, evidence["edges"], outcome.client_attack_success or errors, meaning))
+        return plots
 
 
 def describe(outcome: Outcome) -> list[str]:
     rounds, f = outcome.curve[-1].round, "" if outcome.f is None else f" (f = {outcome.f})"
     start = "The run diverged. " if outcome.status == "diverged" else ""
     setting = (
-        f"The rule was {outcome.rule}{f}" if outcome.topology == "star" else f"The topology was {outcome.topology}"
+        f"The rule was {outcome.rule}{f}"
+        if outcome.topology in ("star", "gossip")
+        else f"The topology was {outcome.topology}"
     )
     lines = [
         f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
         f"{setting}, and {len(outcome.attackers) or 'none'} of {counted(outcome.clients, 'client')} attacked.",
     ]
+    if outcome.target_accuracy is not None:
+        lines.append(f"On class {outcome.target} it is {percent(outcome.target_accuracy)}.")
+    if outcome.attack_success is not None:
+        clean = (
+            ""
+            if outcome.clean_attack_success is None
+            else f", against {percent(outcome.clean_attack_success)} for a clean model"
+        )
+        lines.append(f"The backdoor works on {percent(outcome.attack_success)} of triggered inputs{clean}.")
+    if search := outcome.identification:
+        lines.append(
+            f"The eavesdropper found {search.found[-1]} of the {search.holders} holders, where chance gives"
+            f" {search.by_chance:.1f}. Seeing each of them once takes about {counted(round(search.rounds_to_see_all), 'round')}."
+        )
+    if outcome.updates_lost:
+        lines.append(f"The network lost {counted(outcome.updates_lost, 'message')}.")
+    if (outcome.islands or 1) > 1:
+        lines.append(f"The graph falls into {outcome.islands} parts, which learn nothing from each other.")
     if outcome.rounds_over_f:
         lines.append(f"There were more than f attackers in {counted(outcome.rounds_over_f, 'round')}.")
     if outcome.updates_dropped:

@@ -10,6 +10,8 @@ from ..tables import Figure, Table
 from ..words import counted, percent, setting, title
 from .base import MAX_COLUMNS, View
 
+_METRICS = {"attack_success": "attack success", "target_accuracy": "target class"}
+
 
 class SweepView(View):
     summary: SweepSummary
@@ -31,14 +33,20 @@ class SweepView(View):
     def table(self) -> Table:
         def figures(row: SweepRow) -> list[str | Figure]:
             accuracy = Figure(row.accuracy, None, row.status == "diverged", row.settings, row.reason)
-            return [accuracy, "" if row.spread is None else f"{100 * row.spread:.1f}", str(row.seeds)]
+            spread = "" if row.spread is None else f"{100 * row.spread:.1f}"
+            return [accuracy, spread, *(self._figure(row, key) for key in self._extras), str(row.seeds)]
 
         rows = [[*self._settings(row), *figures(row)] for row in self.summary.rows]
         note = "The spread is the standard deviation over seeds."
-        return Table("Test accuracy (%)", [*self._keys, "accuracy", "spread", "seeds"], rows, note)
+        return Table(
+            "Test accuracy (%)",
+            [*self._keys, "accuracy", "spread", *(_METRICS[key] for key in self._extras), "seeds"],
+            rows,
+            note,
+        )
 
     def page_tables(self) -> list[Table]:
-        tables = [self.table()]
+        tables = [self.table(), *self._heat_map()]
         for caption, values in [
             ("By class", [row.class_accuracy for row in self.summary.rows]),
             ("By client, on its own test examples", [row.client_accuracy for row in self.summary.rows]),
@@ -64,6 +72,36 @@ class SweepView(View):
     @property
     def _keys(self) -> list[str]:
         return [key for axis in self.summary.axes for key in axis]
+
+    @property
+    def _extras(self) -> list[str]:
+        return [key for key in _METRICS if any(getattr(row, key) is not None for row in self.summary.rows)]
+
+    def _figure(self, row: SweepRow, key: str) -> Figure:
+        return Figure(getattr(row, key), labels=row.settings, reason=row.reason, bad=key == "attack_success")
+
+    def _heat_map(self) -> list[Table]:
+        """The second axis across and the others down, showing what the attack is after."""
+        if len(self.summary.axes) < 2:
+            return []
+        across, metric = self.summary.axes[1], [*self._extras, "accuracy"][0]
+        down = [key for axis in (*self.summary.axes[2:], self.summary.axes[0]) for key in axis]
+        grid: dict[tuple[str, ...], dict[str, Figure]] = {}
+        for row in self.summary.rows:
+            place, column = tuple(setting(row.settings.get(key)) for key in down), setting(row.settings.get(across[0]))
+            grid.setdefault(place, {})[column] = self._figure(row, metric)
+        columns = list(next(iter(grid.values())))
+        if len(columns) > MAX_COLUMNS or len(grid) * len(columns) < len(self.summary.rows):
+            return []
+        firsts = list(dict.fromkeys(place[0] for place in grid))
+        rows: list[list[str | Figure]] = [
+            [*place, *grid[place].values()] for place in sorted(grid, key=lambda place: firsts.index(place[0]))
+        ]
+        return [
+            Table(
+                f"{_METRICS.get(metric, 'accuracy').capitalize()} (%), by {across[0]} across", [*down, *columns], rows
+            )
+        ]
 
     def _settings(self, row: SweepRow) -> list[str | Figure]:
         return [setting(row.settings.get(key)) for key in self._keys]
