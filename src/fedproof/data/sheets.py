@@ -44,7 +44,7 @@ def folded(text: str) -> str:
 def read(
     path: Path, landmark: str | None, names: Sequence[str] | None, encoding: str, optional: str | None = None
 ) -> Sheet:
-    """The header is the first row that holds `landmark`, so titles above it do no harm. With `names` there need be none."""
+    """The header is the first row that holds `landmark`, so titles do no harm. With `names` there need be none."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:.0f} GB; save it as npz")
@@ -71,7 +71,8 @@ def read(
     else:
         cells = filter(None, grid[rows[filled[rows[:_HEAD]].sum(axis=1).argmax()]].tolist())
         raise InputError(
-            f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)} (if it has no header, give `columns`)"
+            f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)}"
+            " (if it has no header, give `columns`)"
         )
     return _named(path, header, grid[rows], rows + 1)
 

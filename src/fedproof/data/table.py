@@ -90,7 +90,7 @@ class Table(Labelled):
         return "," if lead > 0 else "."
 
     def _values(self, parts: list[Sheet], decimals: list[str], name: str, numeric: bool | None) -> Array:
-        """Floats or text. A column is numeric if a file has mostly numbers in it, or many different ones, and then all must be."""
+        """Floats or text. If a file has mostly numbers in a column, or many different ones, all must be numbers."""
         values = [numbers(sheet.column(name), decimal) for sheet, decimal in zip(parts, decimals, strict=True)]
         joined = np.concatenate(values)
         plain = [np.isfinite(found).sum() >= max(1, np.isinf(found).sum()) for found in values]

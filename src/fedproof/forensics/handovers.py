@@ -10,7 +10,7 @@ _FACTOR, _MARGIN = 2.0, 0.3
 
 
 def jumps(evidence: Evidence, ids: Sequence[Id]) -> list[Jump]:
-    """Hand-overs after which the loss typically doubles. It jumps into a bad client and out again, so each names two."""
+    """Hand-overs after which the loss typically doubles. It jumps into and out of a bad client, so each names two."""
     if "arrival_loss" not in evidence:
         return []
     visits = evidence["ids"][0].tolist()

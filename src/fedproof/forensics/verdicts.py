@@ -74,7 +74,7 @@ class _Case:
         if not self._labels:
             return "its labels can't be read: that needs a final linear layer and two trusted examples for each class"
         if evidence["steps_read"][:, number].sum() < FEWEST_STEPS or not evidence["pull"][:, number].any():
-            return "too few of its updates could be read: run more rounds, or if the model diverged, scale the inputs or the rate down"
+            return "too few of its updates could be read: run more rounds, or if the model diverged, lower the rate"
         if evidence["sizes"][number] < _FEWEST_EXAMPLES:
             return f"it has too few examples to judge by ({evidence['sizes'][number]})"
         return None

@@ -103,7 +103,7 @@ class Witness:
         self._sums["inputs_read"][ids] += squares > 0
 
     def _weigh(self, window: int, ids: Tensor, rows: Tensor, weights: Tensor) -> None:
-        """An example's errors sum to zero over the classes, so honest rows do too, but for weight decay and rounding."""
+        """An example's errors sum to zero over the classes, so honest rows do, up to weight decay and rounding."""
         total, decay = rows.sum(dim=1), normalize(weights.sum(dim=0), dim=0)
         left = (total - (total @ decay)[:, None] * decay).norm(dim=1)
         self._sums["imbalance"][window, ids] += (left / (rows.norm(dim=(1, 2)) + 1e-4 * weights.norm())).nan_to_num_(0)

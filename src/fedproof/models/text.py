@@ -13,7 +13,7 @@ _WIDTH, _STRIDE = 7, 3
 
 
 class TextCNN(Model):
-    """Frozen word vectors, two 1-D convolutions, the maximum over the text, and a hidden layer (Severi et al., 2022)."""
+    """Frozen word vectors, two 1-D convolutions, the maximum over the text, a hidden layer (Severi et al., 2022)."""
 
     name: ClassVar[str] = "text-cnn"
 

@@ -49,7 +49,7 @@ class Result:
         return terminal.as_text(self.study)
 
     def inputs(self, rows: Any, client: Id | None = None) -> Tensor:
-        """New rows as the model takes them: from an array, an npz file or a table, through `client`'s map if it has one."""
+        """Rows of an array, an npz file or a table as the model takes them, through `client`'s map if it has one."""
         return self.kit.inputs(rows, client, self.spec, self._outcome.ids)
 
     def predict(self, rows: Any, client: Id | None = None) -> list[str]:

@@ -59,7 +59,7 @@ class Runner:
         self._models: dict[str, dict[str, Tensor] | None] = {}
 
     def run(self, jobs: list[Job], strict: bool = True) -> list[Run]:
-        """Any mistake stops all before training. A job that does not apply is marked so, unless `strict` and none does."""
+        """Any mistake stops all before training. A job that doesn't apply is marked, unless `strict` and none does."""
         tasks = [self._plan(job) for job in jobs]
         if strict and tasks and isinstance(tasks[0], NotApplicable) and not any(isinstance(t, _Task) for t in tasks):
             raise tasks[0]

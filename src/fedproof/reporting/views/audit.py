@@ -40,7 +40,8 @@ class AuditView(View):
         for cell in audit.cells:
             if cell.rule == (plain or overall).rule and (cell.attack_success or 0) > 0.2:
                 lines.append(
-                    f"The ranking is by accuracy: under {cell.rule}, {cell.attack} succeeds {percent(cell.attack_success)} of the time."
+                    f"The ranking is by accuracy: under {cell.rule}, {cell.attack} succeeds"
+                    f" {percent(cell.attack_success)} of the time."
                 )
         if audit.seeds == 1:
             lines.append("One seed can't show which differences are chance. Raise audit.seeds to find ties.")
@@ -106,7 +107,8 @@ class AuditView(View):
             return f"{overall.rule} holds best."
         if plain is None:
             return f"{overall.rule} holds best, but needs trusted data."
-        return f"{overall.rule} holds best. Without trusted data, {plain.rule} {'does' if holds(plain) else 'loses least'}."
+        merit = "does" if holds(plain) else "loses least"
+        return f"{overall.rule} holds best. Without trusted data, {plain.rule} {merit}."
 
     def _verdict(self, best: Standing, tied: list[str]) -> str:
         def against_baseline(accuracy: float) -> str:

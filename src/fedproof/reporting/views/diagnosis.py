@@ -50,8 +50,9 @@ class DiagnosisView(View):
 
     def method(self) -> list[str]:
         caveat = (
-            "A suspect's labels disagree with the server's trusted set. Evidence alone can't tell poisoning from experts"
-            " who honestly draw a class boundary differently, or from a mistake in the label codes: ask before you exclude."
+            "A suspect's labels disagree with the server's trusted set. Evidence alone can't tell poisoning from"
+            " experts who honestly draw a class boundary differently, or from a mistake in the label codes:"
+            " ask before you exclude."
         )
         return [caveat] * any(client.classes for client in self.summary.clients) + super().method()
 
@@ -77,7 +78,7 @@ class DiagnosisView(View):
             for c in self._sorted[:1000]
         ]
         note = (
-            "Crossing is how far two classes are pulled towards each other's labels; honest clients stay near or below 0."
+            "Crossing is how far two classes are pulled towards each other's labels; honest ones stay near or below 0."
             " Offset is how far its inputs lie from the median client's, in standard deviations. Influence is what the"
             " rule gave it, where 1 is an equal share. AUROR is a published baseline, shown for comparison."
         )

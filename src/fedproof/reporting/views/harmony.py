@@ -27,7 +27,8 @@ class HarmonyView(View):
                 f"Nothing was changed: {'no map helped on validation data' if divergent else 'no party diverges'}."
             ]
         for party in divergent[:12]:
-            result = f"With the {party.map} map: {percent(party.before)} to {percent(party.after)} on {counted(party.examples, 'test example')}."
+            change = f"{percent(party.before)} to {percent(party.after)}"
+            result = f"With the {party.map} map: {change} on {counted(party.examples, 'test example')}."
             unmapped = "It is the reference." if party.id in self.summary.reference else "No map was kept."
             lines.append(f"At {party.id}, {party.reason}. {result if party.map else unmapped}")
         if len(divergent) == len(parties):
@@ -36,7 +37,8 @@ class HarmonyView(View):
 
     def method(self) -> list[str]:
         return [
-            "Excluded: training without the divergent parties. Median, krum: those rules, with no maps. Alone: each party's"
+            "Excluded: training without the divergent parties. Median, krum: those rules, with no maps."
+            " Alone: each party's"
             " own model. Maps were chosen on validation data, so test accuracy can also fall.",
             *super().method(),
         ]

@@ -93,7 +93,8 @@ def describe(outcome: Outcome) -> list[str]:
     if search := outcome.identification:
         lines.append(
             f"The eavesdropper found {search.found[-1]} of the {search.holders} holders, where chance gives"
-            f" {search.by_chance:.1f}. Seeing each of them once takes about {counted(round(search.rounds_to_see_all), 'round')}."
+            f" {search.by_chance:.1f}. Seeing each of them once takes about"
+            f" {counted(round(search.rounds_to_see_all), 'round')}."
         )
     if outcome.updates_lost:
         lines.append(f"The network lost {counted(outcome.updates_lost, 'message')}.")
