@@ -15,7 +15,8 @@ from fedproof.data import NPZ, Holdout, Table
 HEADER = ["Age", "BMI", "Sex", "Site", "Outcome"]
 _random = np.random.default_rng(0)
 ROWS = [
-    [20 + i, "" if i % 9 == 0 else round(_random.normal(25, 4), 1), "fm"[i % 2], ["Bern", "Lyon"][i % 3 > 0], "ill" if i > 30 else "well"]
+    [20 + i, "" if i % 9 == 0 else round(_random.normal(25, 4), 1), "fm"[i % 2], ["Bern", "Lyon"][i % 3 > 0],
+     "ill" if i > 30 else "well"]
     for i in range(60)
 ]  # fmt: skip
 

@@ -33,7 +33,7 @@ def test_a_text_cnn_learns_and_predicts_from_files(tmp_path, vectors):
     spec = {"data": data, "model": {"name": "text-cnn", "filters": 16}, "rounds": 40, "partition": {"clients": 3}}
     result = fp.run(spec | {"training": {"optimizer": "adam", "lr": 0.01}}, out=tmp_path / "out")
     assert result.accuracy == 1 and torch.equal(result.state_dict["0.weight"], data.word_vectors())
-    (tmp_path / "new.csv").write_text("review\nthe bad\nthe good\n")
+    (tmp_path / "new.csv").write_text('review\n"the film, bad"\n"the film, good"\n')
     assert fp.load(tmp_path / "out").predict(tmp_path / "new.csv") == ["bad", "good"]
     with pytest.raises(fp.InputError, match="can't read text; use text-cnn"):
         fp.run({"data": data})

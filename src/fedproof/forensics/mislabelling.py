@@ -18,7 +18,6 @@ _CLEAR = 3.0  # standard errors by which the trusted set must tell two classes a
 _CROSSED, _IF_SHIFTED, _IF_ADAPTIVE, _IN_A_WINDOW, _IF_FAR = 0.2, 0.45, 0.6, 0.8, 0.9
 _STANDS_OUT, _FEWEST_TO_STAND_OUT = 4.5, 30  # robust standard deviations, and values to estimate one from
 _LOUD, _LOUD_WITH_TWO_CLASSES = 1.1, 3.0  # times the median client's pull
-_FORCEFUL = 0.7, 2.0  # times the pull on the untrained model, in a star and in a relay
 
 
 class LabelChecks:
@@ -59,10 +58,9 @@ class LabelChecks:
 
     def _of_two_classes(self, client: int, bar: float, chance: float) -> Iterator[Check]:
         """A site whose cases are merely harder also pulls against a trained model, but gently, and not at the start."""
-        relay = "arrival_loss" in self._evidence
-        if not relay:  # whose model is trained by the time that the second client gets it
+        if "arrival_loss" not in self._evidence:  # a relay's model is trained by the time the second client gets it
             yield self._pull[0, client], crossing(self._pull[0, client]) > bar
-        least = np.maximum(_LOUD_WITH_TWO_CLASSES * self._usual, _FORCEFUL[relay] * self._evidence["first_pull"])
+        least = np.maximum(_LOUD_WITH_TWO_CLASSES * self._usual, self._evidence.get("first_pull", np.inf))
         windows = self._by_step[:, client]
         loud = windows[(interaction(windows).max(axis=(1, 2)) > least) & (crossing(windows).max(axis=(1, 2)) > bar)]
         if len(loud) >= 2:

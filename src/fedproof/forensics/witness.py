@@ -69,13 +69,13 @@ class Witness:
             if not cross_entropy(scores.double().cpu(), self._labels) < _WRECKED:
                 return
             if steps < _LONG:
-                return self._read_labels(window, ids, rows, features, steps)
+                return self._read_labels(window, ids, rows, features, rate, steps)
             self._comparable &= updates.n > 1
             for i, choice in enumerate(np.eye(updates.n)):
                 features, scores = self._ends.features(
                     Weights(sent.parameters + updates.weighted_sum(choice), sent.buffers)
                 )
-                self._read_labels(window, ids[i, None], rows[i, None], features, steps)
+                self._read_labels(window, ids[i, None], rows[i, None], features, rate, steps)
                 self._sums["confusion"][ids[i]] += self._labels.T @ scores.double().cpu().softmax(dim=1).nan_to_num(0)
 
     def evidence(self) -> Evidence:
@@ -109,7 +109,7 @@ class Witness:
         self._sums["imbalance"][window, ids] += (left / (rows.norm(dim=(1, 2)) + 1e-4 * weights.norm())).nan_to_num_(0)
         self._sums["weighed"][window, ids] += 1
 
-    def _read_labels(self, window: int, ids: Tensor, rows: Tensor, features: Tensor, steps: int) -> None:
+    def _read_labels(self, window: int, ids: Tensor, rows: Tensor, features: Tensor, rate: float, steps: int) -> None:
         last = self._last
         if last is None or not 0 < features.double().var(dim=0).sum() < torch.inf:
             return
@@ -117,7 +117,10 @@ class Witness:
         probes, clarity = labels.probes(last.extended(features), self._labels, last.biased)
         pull, bias = (rows @ probes).mT, rows[:, :, -1] * last.biased
         self._sums["pull"][window, ids] += pull
-        self._sums.setdefault("first_pull", pull.norm(dim=(1, 2)).median()[None] / steps)
+        if "first_pull" not in self._sums:  # random weights may be right by luck, so also ask a model that only guesses
+            errors = self._labels - self._labels.mean(dim=0)
+            guessing = rate * (errors.T @ last.extended(features) @ probes).norm() / len(errors)
+            self._sums["first_pull"] = torch.maximum(pull.norm(dim=(1, 2)).median() / steps, guessing)[None]
         self._sums["drift"][ids] += (pull @ bias[:, :, None])[:, :, 0]
         self._sums["bias"][ids] += bias
         self._sums["bias_squares"][ids] += bias.square()

@@ -38,8 +38,7 @@ class HarmonyView(View):
     def method(self) -> list[str]:
         return [
             "Excluded: training without the divergent parties. Median, krum: those rules, with no maps."
-            " Alone: each party's"
-            " own model. Maps were chosen on validation data, so test accuracy can also fall.",
+            " Alone: each party's own model. Maps were chosen on validation data, so test accuracy can also fall.",
             *super().method(),
         ]
 
