@@ -106,7 +106,13 @@ def test_a_boost_multiplies_the_update_in_its_rounds_only(small):
         ({"attacks": {"name": "targeted-drop", "target": "cat"}}, "there is no class 'cat'"),
         ({"attacks": {"name": "backdoor", "target": 10}}, "there is no class 10"),
         ({"attacks": {"name": "targeted-drop", "after": 60}}, "would start in round 61"),
-        ({"attacks": {"name": "oracle-drop", "drop": 5}}, "only 4 clients"),
+        ({"attacks": {"name": "oracle-drop", "drop": 5}}, "more than the 4 that hold the class"),
+        ({"attacks": {"name": "oracle-drop", "drop": [1]}}, "use random-drop"),
+        (
+            {"attacks": {"name": "targeted-drop", "sees": "encrypted"}, "topology": "star"},
+            "tells targeted-drop nothing",
+        ),
+        ({"selection": {"name": "upsampling", "after": 60}}, "would start in round 61"),
         ({"attacks": {"name": "noise", "placement": "degree"}}, "needs the gossip topology"),
         ({"partition.size": 500}, "this needs 1,000 examples of the target class"),
         ({"selection": "upsampling", "topology": "star"}, "would have no effect"),
@@ -127,3 +133,9 @@ def test_the_slides_findings_on_mnist(mnist):
     third = changed(spec, {"attacks.0.drop": 5})
     hurt, helped = (fp.run(third | {"selection": name}).target_accuracy for name in ("uniform", "upsampling"))
     assert helped - hurt >= (watched.target_accuracy - hurt) / 2 > 0.05
+
+
+def test_the_target_is_by_default_the_partitions():
+    spec = changed(RARE, {"partition.target": 7, "attacks": "targeted-drop", "selection": "upsampling", "rounds": 20})
+    result = fp.run(spec)
+    assert (result.target, result.identification.holders, result.spec["selection"]["target"]) == ("7", 4, 7)

@@ -25,7 +25,8 @@ def vectors(tmp_path):
 
 def test_a_text_cnn_learns_and_predicts_from_files(tmp_path, vectors):
     lines = [
-        f'"The {"film, " * (i % 4)}{word.upper()} unheard-of",{word}' for i, word in enumerate(["good", "bad"] * 100)
+        f'"The {"film, " * (i // 2 % 4)}{word.upper()} unheard-of",{word}'
+        for i, word in enumerate(["good", "bad"] * 100)
     ]
     (tmp_path / "reviews.csv").write_text("\n".join(["review,mood", *lines]))
     data = fp.data.Text(path=tmp_path / "reviews.csv", label="mood", text="review", vectors=vectors, length=25)
@@ -35,6 +36,9 @@ def test_a_text_cnn_learns_and_predicts_from_files(tmp_path, vectors):
     assert result.accuracy == 1 and torch.equal(result.state_dict["0.weight"], data.word_vectors())
     (tmp_path / "new.csv").write_text('review\n"the film, bad"\n"the film, good"\n')
     assert fp.load(tmp_path / "out").predict(tmp_path / "new.csv") == ["bad", "good"]
+    assert result.predict(["The good", "the film, BAD"]) == ["good", "bad"]
+    with pytest.raises(fp.InputError, match="should be a token's number"):
+        fp.run(spec | {"attacks": {"name": "backdoor", "value": 2.5}})
     with pytest.raises(fp.InputError, match="can't read text; use text-cnn"):
         fp.run({"data": data})
 

@@ -147,3 +147,25 @@ def test_generated_graphs_follow_the_seed(small, graph):
 def test_mistakes_are_named(small, changes, message):
     with pytest.raises(fp.InputError, match=message):
         fp.run(small | changes)
+
+
+def test_a_peer_with_too_few_neighbours_for_the_rule_trains_alone():
+    chain = played(WHOLE_BATCHES | gossip(graph=nx.path_graph(6)) | {"rule": "median"})
+    alone = played(WHOLE_BATCHES | {"topology": "solo"})
+    torch.testing.assert_close(chain[[0, 5]], alone[[0, 5]])
+    assert not torch.allclose(chain[2], alone[2], atol=1e-3)
+
+
+def test_a_crashed_peer_is_neither_scored_nor_saved():
+    spec = {"data": "digits", "model": "linear", "rounds": 60, "training": {"lr": 0.5}}
+    result, test = fp.run(spec | gossip(failures={"crashed": [0]})), fp.data.Digits().load().test
+    assert np.mean(np.array(result.predict(test.x), int) == test.y.numpy()) == pytest.approx(result.accuracy, abs=0.03)
+
+
+def test_an_edge_list_from_numpy_is_read_and_a_bad_first_edge_is_no_header(tmp_path):
+    np.savetxt(path := tmp_path / "edges.txt", list(nx.cycle_graph(6).edges))
+    spec = WHOLE_BATCHES | gossip(graph={"path": path})
+    assert torch.equal(played(spec), played(WHOLE_BATCHES | gossip(graph="ring")))
+    path.write_text("6,1\n0,1\n")
+    with pytest.raises(fp.InputError, match="there is no client '6'"):
+        played(spec)

@@ -37,6 +37,9 @@ class Backdoor(DataAttack):
     def check(self, coalition: Coalition) -> None:
         coalition.domain.classes.numbers_of([self.target])
         self._trigger(coalition.domain)
+        low, high, _ = coalition.domain.extent
+        if isinstance(low, int) and self.value is not None and self.value not in range(low, int(high) + 1):
+            raise InputError(f"should be a token's number, from {low} to {high}", "value")
 
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
         return self._triggered(examples.x, view.coalition.domain)

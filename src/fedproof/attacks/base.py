@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 from torch import Tensor
@@ -83,6 +83,10 @@ class Attack(Component):
 
     def is_active(self, round_number: int) -> bool:
         return self.first_round <= round_number and (self.rounds is None or round_number <= self.rounds[1])
+
+    def aimed_at(self, target: Label) -> Self:
+        """With this class as its target, if it needs one and was given none."""
+        return self
 
     def check_start(self, rounds: int) -> None:
         if self.first_round > rounds:

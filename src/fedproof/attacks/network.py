@@ -60,6 +60,11 @@ class NetworkAttack(Attack):
         return False
 
     @property
+    def ranks_clients(self) -> bool:
+        """If so, it gets examples of its target class to rank them by."""
+        return False
+
+    @property
     def blocks_the_model(self) -> bool:
         return False
 
@@ -92,29 +97,44 @@ class RandomDrop(_Drop):
             return _Blockade(view.choose(self.drop))
 
 
-class OracleDrop(RandomDrop):
+class _DropForClass(_Drop):
+    target: Label | None = None
+    """The class to harm. Left out: a rare-class partition's, or else the first."""
+
+    @model_validator(mode="after")
+    def _counted(self) -> Self:
+        if isinstance(self.drop, tuple):
+            raise InputError("should be a count or a share; to list the clients, use random-drop", "drop")
+        return self
+
+    @property
+    def victim(self) -> Label | None:
+        return self.target
+
+    def aimed_at(self, target: Label) -> Self:
+        return self.but(target=target) if self.target is None else self
+
+
+class OracleDrop(_DropForClass):
     """Cut off clients that really hold the target class. It is a baseline: no real attacker knows them."""
 
     name: ClassVar[str] = "oracle-drop"
 
-    target: Label = 0
-    """The class to harm."""
-
-    @property
-    def victim(self) -> Label:
-        return self.target
-
     def reach(self, holders: Array, key: Key) -> Array:
         return holders
 
+    def tap(self, view: WireView) -> Tap:
+        with blamed_on("drop"):
+            if (count := count_of(self.drop, len(view.reach))) > view.reach.sum():
+                raise InputError(f"{count} clients are more than the {view.reach.sum()} that hold the class")
+            return _Blockade(view.choose(count))
 
-class TargetedDrop(_Drop):
-    """Watch which clients lower the loss on a target class, and cut off those that do so most."""
+
+class TargetedDrop(_DropForClass):
+    """Watch which clients lower the loss on a few examples of a target class, and cut off those that do so most."""
 
     name: ClassVar[str] = "targeted-drop"
 
-    target: Label = 0
-    """The class to harm. The attacker has a few examples of it."""
     sees: Literal["plain", "encrypted", "limited"] = "plain"
     """Each update; only who sent one; or only who did among the `visible` clients."""
     after: Rounds | None = None
@@ -128,13 +148,11 @@ class TargetedDrop(_Drop):
     def _consistent(self) -> Self:
         if self.sees != "limited" and (self.visible or self.alpha):
             raise InputError('`visible` and `alpha` need sees = "limited"')
-        if isinstance(self.drop, tuple):
-            raise InputError("should be a count or a share; to list the clients, use random-drop", "drop")
         return self
 
     @property
-    def victim(self) -> Label:
-        return self.target
+    def ranks_clients(self) -> bool:
+        return True
 
     @property
     def reads_updates(self) -> bool:
@@ -154,11 +172,12 @@ class TargetedDrop(_Drop):
 
     def tap(self, view: WireView) -> Tap:
         with blamed_on("drop"):
-            return _Hunt(view.ranking(), view.reach, count_of(self.drop, len(view.reach)))
+            count = count_of(self.drop, len(view.reach))
+        return _Hunt(view.ranking(), view.reach, count)
 
 
 class Replay(NetworkAttack):
-    """Record some clients' first update, and deliver it again in place of each later one."""
+    """Record some clients' first update, or among peers their first model, and deliver it in place of later ones."""
 
     name: ClassVar[str] = "replay"
 
@@ -189,7 +208,10 @@ class _Hunt(Tap):
         return self.ranking.best(self.count, self.reach)
 
     def overhear(self, model: Weights, senders: Array, updates: Updates | None) -> None:
-        self.ranking.see_updates(model, updates) if updates else self.ranking.see_senders(model, senders)
+        if updates:
+            self.ranking.see_updates(model, updates)
+        else:
+            self.ranking.see_senders(model, senders)
 
     def suspects(self, count: int) -> Array:
         return self.ranking.best(count, self.reach)

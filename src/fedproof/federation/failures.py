@@ -37,15 +37,14 @@ class Outages:
             chosen = choose([failures.crashed, failures.split], ids, key.numpy().permutation(len(ids)))
         self._crashed, self._cut_off = (np.bincount(numbers, minlength=len(ids)) > 0 for numbers in chosen)
         wires = edges if links is None else links
-        self._link_of = np.unique(np.sort(wires, axis=1), axis=0, return_inverse=True)[
-            1
-        ].ravel()  # both ways fail as one
+        pairs = np.sort(wires, axis=1)  # both ways fail as one
+        self._link_of = np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
 
     def at(self, number: int) -> tuple[Array, Array]:
         """A mask of the nodes that are up, and the edges of the learning graph that work."""
         failures, wires = self._failures, self._edges if self._links is None else self._links
         up, working = np.ones(len(self._crashed), bool), np.ones(len(wires), bool)
-        if failures.rounds is None or failures.rounds[0] <= number <= failures.rounds[1]:
+        if self._failing(number):
             random = self._key.at(number).numpy()
             up = ~self._crashed & (random.random(len(up)) >= failures.nodes)
             working = (random.random(len(wires)) >= failures.links)[self._link_of] & up[wires].all(axis=1)
@@ -54,6 +53,13 @@ class Outages:
             return up, wires[working]
         island = islands(wires[working], len(up))  # a model may take any path that is left
         return up, self._edges[island[self._edges[:, 0]] == island[self._edges[:, 1]]]
+
+    def crashed_in(self, number: int) -> Array:
+        return self._crashed & self._failing(number)
+
+    def _failing(self, number: int) -> bool:
+        window = self._failures.rounds
+        return window is None or window[0] <= number <= window[1]
 
 
 def islands(edges: Array, nodes: int) -> Array:

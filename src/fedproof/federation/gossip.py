@@ -9,15 +9,14 @@ import numpy as np
 import torch
 from pydantic import BeforeValidator
 
-from fedproof.attacks import Attack, TargetedDrop
-from fedproof.core.errors import InputError, NotApplicable, TooFewUpdates, blamed_on
+from fedproof.core.errors import InputError, TooFewUpdates, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
 from fedproof.core.updates import Updates
 from fedproof.kernels.cpu_rows import rows_of
 from fedproof.kernels.jit import Array
 from fedproof.kernels.threads import spread
-from fedproof.rules import Mean, Pipeline, ServerView
+from fedproof.rules import Mean, ServerView
 from fedproof.rules.pipeline import screen
 from fedproof.training.layout import Weights
 
@@ -32,7 +31,7 @@ AnyGraph = Annotated[Graph, BeforeValidator(Graph.resolve)]
 class Gossip(Topology):
     """Every peer trains a model of its own, and applies the rule to its own update and its neighbours' models.
 
-    Scores are the mean over honest peers.
+    Scores are the mean over the honest peers that have not crashed.
     """
 
     name: ClassVar[str] = "gossip"
@@ -63,16 +62,17 @@ class Gossip(Topology):
         assert edges is not None
         return set((np.bincount(edges[:, 1]) + 1).tolist()) - {1}
 
-    def admit(self, defence: Pipeline, attacks: Sequence[Attack]) -> None:
-        if any(isinstance(attack, TargetedDrop) and not attack.reads_updates for attack in attacks):
-            raise NotApplicable(
-                "every peer sends in every round, so encrypted traffic tells targeted-drop nothing", "attacks"
-            )
-
     def check(self, federation: Federation) -> None:
         if len(federation.members) < 2:
             raise InputError("gossip needs at least 2 clients")
+        if self.failures.rounds and self.failures.rounds[0] > federation.rounds:
+            raise InputError(f"would start after the last of the {federation.rounds} rounds", "failures")
+        if getattr(self.links, "directed", False):
+            raise InputError("a link works both ways; only `graph` can be directed", "links")
         self._outages(federation)
+
+    def gone(self, federation: Federation) -> Array:
+        return self._outages(federation).crashed_in(federation.rounds)
 
     def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
         outages, members, peers = self._outages(federation), federation.members, _Peers(federation)
@@ -90,7 +90,7 @@ class Gossip(Topology):
     def _outages(self, federation: Federation) -> Outages:
         assert federation.edges is not None
         with blamed_on("links"):
-            links = None if self.links is None else self.links.edges(federation.ids, federation.key.at("links"))
+            links = None if self.links is None else self.links.edges(federation.ids, federation.key.at("graph"))
         return Outages(self.failures, federation.ids, federation.edges, links, federation.key.at("failures"))
 
 
@@ -139,7 +139,7 @@ class _Peers:
         assert federation.edges is not None
         self._federation, self._sizes = federation, federation.clients.holdings.sizes[federation.members]
         defence, degrees = federation.defence, np.bincount(federation.edges[:, 1], minlength=len(federation.ids))
-        self._f = [defence.choose_f(degree + 1) if degree else 0 for degree in degrees[federation.members].tolist()]
+        self._f = [defence.f_if_possible(degree + 1) for degree in degrees[federation.members].tolist()]
         self._states: list[dict[str, Any]] = [{} for _ in self._f]
         self._plain = defence.rule if isinstance(defence.rule, Mean) and not defence.pre_aggregators else None
 
@@ -149,9 +149,8 @@ class _Peers:
         finite = np.isfinite(Updates.of(now.sent.parameters).norms + now.sent.buffers.sum(dim=1).cpu().numpy())
         attacking = federation.adversary.among(federation.members, now.number)
         hostile = np.bincount(now.edges[:, 1], attacking[now.edges[:, 0]], len(finite))
-        tally = Counter(
-            dropped=int((~finite[now.edges[:, 0]]).sum()), over_f=int(((hostile > self._f) & ~attacking).any())
-        )
+        overrun = (hostile > np.array(self._f, float)) & ~attacking
+        tally = Counter(dropped=int((~finite[now.edges[:, 0]]).sum()), over_f=int(overrun.any()))
         mixed = self._means(now, now.edges[finite[now.edges[:, 0]]])
         if self._plain is None:
             neighbours = np.split(
@@ -159,39 +158,42 @@ class _Peers:
                 np.bincount(now.edges[:, 1], minlength=len(finite)).cumsum()[:-1],
             )
             defended = [row for row in np.flatnonzero(~attacking).tolist() if len(neighbours[row])]
-            moved: list[bool] = []
-            spread(lambda row: moved.append(self._defend(now, row, neighbours[row], mixed)), defended)
-            tally["skipped"] = moved.count(False)
+            alone: list[int] = []
+
+            def defend(row: int) -> None:
+                try:
+                    change = self._decide(now, row, neighbours[row])
+                except TooFewUpdates:
+                    change = now.changes[row]
+                    alone.append(row)
+                for out, model, step in zip(mixed[row].parts, now.models[row].parts, change.parts, strict=True):
+                    torch.add(model, step, out=out)
+
+            spread(defend, defended)
+            tally["skipped"] = len(alone)
         return mixed, tally
 
     def _means(self, now: _Round, edges: Array) -> Weights:
         """One sparse product of the mixing matrix and the models."""
         sizes = self._sizes if self._plain and self._plain.weights == "size" else np.ones(len(self._sizes))
         totals = sizes + np.bincount(edges[:, 1], sizes[edges[:, 0]], len(sizes))
-        weights, own = sizes[edges[:, 0]] / totals[edges[:, 1]], sizes / totals
-        parts = zip(*(vars(weights).values() for weights in (now.sent, now.models, now.changes)), strict=True)
-        return Weights(*(rows_of(sent).mix(edges, weights, own, model, change) for sent, model, change in parts))
+        shares, own = sizes[edges[:, 0]] / totals[edges[:, 1]], sizes / totals
+        parts = zip(now.sent.parts, now.models.parts, now.changes.parts, strict=True)
+        return Weights(*(rows_of(sent).mix(edges, shares, own, model, change) for sent, model, change in parts))
 
-    def _defend(self, now: _Round, row: int, neighbours: Array, out: Weights) -> bool:
-        """False if too few models were left for the rule, so that the peer's own stays as it was."""
+    def _decide(self, now: _Round, row: int, neighbours: Array) -> Weights:
+        """The change that a peer's rule makes to its model."""
+        if (f := self._f[row]) is None:
+            raise TooFewUpdates("the peer has too few neighbours")
         federation, key = self._federation, self._federation.key.at("rule", now.number, row)
         rows = key.numpy().permutation(np.append(neighbours, row))  # a row's place must not hint at who attacks
         own, seen, model = int(np.argmax(rows == row)), now.sent[torch.as_tensor(rows)], now.models[row]
-        for others, start, change in zip(*(vars(w).values() for w in (seen, model, now.changes[row])), strict=True):
+        for others, start, change in zip(seen.parts, model.parts, now.changes[row].parts, strict=True):
             others.sub_(start)[own] = change
-        updates, buffers = (
-            Updates.of(part, federation.members[rows], self._sizes[rows]) for part in vars(seen).values()
-        )
-        screened = screen(updates, self._f[row], np.isfinite(buffers.norms) if buffers.d else True)
+        updates, buffers = (Updates.of(part, federation.members[rows], self._sizes[rows]) for part in seen.parts)
+        screened = screen(updates, f, np.isfinite(buffers.norms) if buffers.d else True)
         place = int(np.searchsorted(screened.kept, own)) if own in screened.kept else None
-        try:
-            with np.errstate(invalid="ignore", over="ignore"):
-                view = ServerView(screened.f, now.changes.parameters[row], key, self._states[row], place)
-                step = federation.defence.decide(screened.updates, view).aggregate
-        except TooFewUpdates:
-            out.parameters[row], out.buffers[row] = model.parameters, model.buffers
-            return False
-        torch.add(model.parameters, step, out=out.parameters[row])
-        if buffers.d:
-            out.buffers[row] = model.buffers + federation.defence.combine_buffers(buffers.take(screened.kept))
-        return True
+        with np.errstate(invalid="ignore", over="ignore"):
+            view = ServerView(screened.f, now.changes.parameters[row], key, self._states[row], place)
+            step = federation.defence.decide(screened.updates, view).aggregate
+        return Weights(step, federation.defence.combine_buffers(buffers.take(screened.kept)) if buffers.d else step[:0])

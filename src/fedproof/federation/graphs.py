@@ -19,6 +19,8 @@ from fedproof.kernels.jit import Array
 if TYPE_CHECKING:
     import networkx
 
+_NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]\d+)?")
+
 
 class Graph(Component):
     kind: ClassVar[str] = "graph"
@@ -135,9 +137,12 @@ class Edges(Graph):
         for number, line in enumerate(lines, 1):
             text = line.partition("#")[0].removesuffix("{}").strip(" \t,;")  # NetworkX ends each line with {}
             cells = [cell.strip('" ') for cell in re.split(r"[,;\t]" if re.search(r"[,;\t]", text) else r" +", text)]
-            if text and (pairs or any(cell.casefold() in known for cell in cells[:1])):  # skips a header
+            if text and (pairs or cells[0].casefold() in known or _NUMBER.fullmatch(cells[0])):  # skips a header
                 if len(cells) != 2:
-                    raise InputError(f"{self.path}, line {number}: should hold two client ids, not {line!r:.80}")
+                    problem = f"should hold two client ids and no weight, not {line!r:.80}"
+                    raise InputError(f"{self.path}, line {number}: {problem}")
+                if isinstance(ids[0], int):  # NumPy saves whole numbers as 1.0e+00
+                    cells = [f"{float(cell):.15g}" if _NUMBER.fullmatch(cell) else cell for cell in cells]
                 pairs.append(cells)
         if not pairs and self.path:
             raise InputError(f"{self.path} holds no edge between known clients, such as {ids[0]!r}")

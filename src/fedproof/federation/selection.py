@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from fedproof.core.component import Component
-from fedproof.core.errors import InputError
+from fedproof.core.errors import InputError, NotApplicable
 from fedproof.core.keys import Key
 from fedproof.core.settings import Count
 from fedproof.core.updates import Updates
@@ -43,6 +43,13 @@ class Selection(Component):
         """The class that it protects."""
         return None
 
+    def aimed_at(self, target: Label) -> Self:
+        """With this class as its target, if it needs one and was given none."""
+        return self
+
+    def check_start(self, rounds: int) -> None:
+        """Raise NotApplicable if it would never act."""
+
     @abstractmethod
     def start(self, members: Array, count: int, clients: int, ranking: Callable[[], Contributions]) -> Selector:
         """`ranking` is by the server's trusted examples of the protected class."""
@@ -65,8 +72,8 @@ class UpSampling(Selection):
 
     name: ClassVar[str] = "upsampling"
 
-    target: Label = 0
-    """The class to protect. The server ranks clients by its trusted examples of it."""
+    target: Label | None = None
+    """The class to protect, of which the server needs trusted examples. Left out: the partition's, or the first."""
     sees: Literal["updates", "aggregates"] = "updates"
     """Single updates, or only their sum, as under secure aggregation."""
     after: Annotated[int, Field(ge=0)] | None = None
@@ -77,8 +84,19 @@ class UpSampling(Selection):
     """How many times an equal chance each of them gets."""
 
     @property
-    def victim(self) -> Label:
+    def victim(self) -> Label | None:
         return self.target
+
+    @property
+    def waiting(self) -> int:
+        return (15 if self.sees == "updates" else 30) if self.after is None else self.after
+
+    def aimed_at(self, target: Label) -> Self:
+        return self.but(target=target) if self.target is None else self
+
+    def check_start(self, rounds: int) -> None:
+        if self.waiting >= rounds:
+            raise NotApplicable(f"would start in round {self.waiting + 1}, but there are only {rounds}", "after")
 
     def start(self, members: Array, count: int, clients: int, ranking: Callable[[], Contributions]) -> Selector:
         favoured = self.favoured or max(1, len(members) // 10)
@@ -93,11 +111,10 @@ class _Favouring(Selector):
     def __init__(self, settings: UpSampling, ranking: Contributions, members: Array, count: int, clients: int) -> None:
         super().__init__(members, count)
         self._settings, self._ranking, self._delivers = settings, ranking, np.ones(clients, bool)
-        self._after = (15 if settings.sees == "updates" else 30) if settings.after is None else settings.after
 
     def chances(self, model: Weights, number: int) -> Array | None:
         self._ranking.see_model(model)
-        if number <= self._after:
+        if number <= self._settings.waiting:
             return None
         favoured = np.isin(self.members, self._ranking.best(self._settings.favoured or 0, self._delivers))
         each = self._settings.factor / len(self.members)

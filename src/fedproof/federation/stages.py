@@ -111,9 +111,7 @@ class Federation:
         reached, arrived = self.network.passes(model, asked, number)
         ids, rows = asked[reached], np.flatnonzero(arrived[reached])
         sent = self.train(model, ids, number, reference) if len(ids) else model.repeated(0)
-        updates, buffers = (
-            Updates.of(part, ids, self.clients.holdings.sizes[ids]).take(rows) for part in vars(sent).values()
-        )
+        updates, buffers = (Updates.of(part, ids, self.clients.holdings.sizes[ids]).take(rows) for part in sent.parts)
         self.network.eavesdrop(model, updates)
         for row, vector in self.network.substitutes(updates, number).items():
             sent.parameters[rows[row]] = vector

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from fedproof.attacks import Attack
 from fedproof.core.component import Component
 from fedproof.core.keys import Key
@@ -43,6 +45,10 @@ class Topology(Component):
 
     def check(self, federation: Federation) -> None:
         """Raise InputError if the settings can't work for this federation."""
+
+    def gone(self, federation: Federation) -> Array:
+        """A mask of the clients that are no longer there when the run ends."""
+        return np.zeros(len(federation.ids), bool)
 
     @abstractmethod
     def play(self, federation: Federation, model: Weights) -> Iterator[Turn]: ...

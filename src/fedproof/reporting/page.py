@@ -39,6 +39,7 @@ class Detail:
     classes: list[tuple[str, float | None, int]]  # name, accuracy and test examples
     confusion: Array | None
     federated: bool  # so that a rule weighed the clients against each other
+    own_models: bool
     strips: list[influence.Strip]
 
     @classmethod
@@ -59,6 +60,7 @@ class Detail:
             classes=classes if few else sorted(classes, key=lambda entry: entry[1] or 0)[:_MAX_CLASSES],
             confusion=confusion if few else None,
             federated=first.topology == "star",
+            own_models=first.topology in ("solo", "gossip"),
             strips=influence.strips(first, runs[0].evidence()) if first.topology == "star" else [],
         )
 

@@ -79,6 +79,12 @@ class Pipeline:
                 raise NotApplicable(f"{_unmet(stage, n, f)}; {remedy}")
         return f
 
+    def f_if_possible(self, n: int) -> int | None:
+        try:
+            return self.choose_f(n)
+        except NotApplicable:
+            return None
+
     def decide(self, updates: Updates, server: ServerView) -> Decision:
         """The updates must have been screened."""
         if updates.n == 0:

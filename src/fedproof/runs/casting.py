@@ -152,7 +152,10 @@ class Cast:
             return self._order[self.holders(self.target)[self._order]]
         if self.edges is None or attack.placement == "holders":
             raise NotApplicable("placing attackers by the graph, or with a partial view, needs the gossip topology")
-        return placement.ranked(self.edges, self._order, attack.placement, attack.view, self.key.at("view", index))
+        seen = placement.ranked(self.edges, self._order, attack.placement, attack.view, self.key.at("view", index))
+        if attack.view < 1 and len(seen) < count_of(attack.clients, len(self._order)):
+            raise InputError(f"shows {len(seen)} of the clients, which is fewer than are to attack", "view")
+        return seen
 
     def _within(self, reach: Array, selection: Selection) -> Array:
         order = self.key.at("victims").numpy().permutation(np.flatnonzero(reach))

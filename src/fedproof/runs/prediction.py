@@ -21,6 +21,7 @@ from fedproof.data.assembly import checked
 from fedproof.data.clients import numbers_of
 from fedproof.data.encoding import Encoder
 from fedproof.data.files import arrays_in
+from fedproof.data.text import Worded
 from fedproof.forensics.maps import Map, mapped
 from fedproof.models import Model
 
@@ -71,7 +72,12 @@ class Kit:
         in_a_file = isinstance(rows, str | PathLike)
         if self.encoder and not (in_a_file and Path(rows).suffix.lower() != ".npz"):
             raise InputError("the model was trained on a table, so new rows must be a table file with the same columns")
-        x = self._read(Path(rows), spec) if in_a_file else _tensor(rows)
+        if in_a_file:
+            x = self._read(Path(rows), spec)
+        elif isinstance(data := _data(spec), Worded) and all(isinstance(row, str) for row in rows):
+            x = data.tokens(rows)
+        else:
+            x = _tensor(rows)
         return mapped(fitted, x) if fitted else x
 
     def scores(self, x: Tensor, spec: Table, classes: int) -> Tensor:

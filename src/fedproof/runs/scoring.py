@@ -17,7 +17,8 @@ class Scorer:
         self._engine, self._members = setup.engine, setup.federation.members
         self._examples, self._owners = held_out.examples.to(setup.device), held_out.owners
         self._clients = len(setup.population.ids)
-        honest = np.flatnonzero(~setup.federation.adversary.members[self._members])
+        left_out = setup.federation.adversary.members | setup.experiment.topology.gone(setup.federation)
+        honest = np.flatnonzero(~left_out[self._members])
         self._judged = honest if len(honest) else np.arange(len(self._members))
 
     def overall(self, model: Weights, final: bool = True) -> Score:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedproof.attacks import TargetedDrop
+from fedproof.attacks import NetworkAttack
 from fedproof.core.errors import InputError, NotApplicable, blamed_on, describe
 from fedproof.core.keys import Key
 from fedproof.data import IID, Dataset, Examples, Holdings, Natural
@@ -62,13 +62,15 @@ def set_up(experiment: Experiment) -> Setup:
         dataset, vectors = experiment.data.load(), experiment.data.word_vectors()
     with blamed_on("model"), key.at("model").seeding_globals():
         module, takes_floats = experiment.model.make(dataset.train.x[:2], len(dataset.classes), vectors)
-    experiment = experiment.but(partition=experiment.partition or (Natural() if dataset.sites else IID()))
+    experiment = _completed(experiment, dataset)
     cast = Cast(experiment, dataset.as_floats if takes_floats else dataset, key)
     population, members, holdings = cast.population, cast.members, cast.population.holdings
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
     defence, sizes = Pipeline(*(stage.renewed() for stage in experiment.rule)), topology.rule_sizes(members, cast.edges)
     topology.admit(defence, experiment.attacks)
+    if topology.models_at_once(len(members)) >= len(members):
+        _refuse_blind_ranking(experiment)
     with blamed_on("rule"):
         f = _choose_f(defence, sizes, topology, len(population.trusted))
     needed = memory.check(experiment, module, len(members), max(sizes, default=1), device)
@@ -89,6 +91,7 @@ def set_up(experiment: Experiment) -> Setup:
     with blamed_on("selection"):
         if experiment.selection != Uniform() and not topology.selects:
             raise NotApplicable(f"{topology.name} does not select clients; use star")
+        experiment.selection.check_start(experiment.rounds)
         ranking = partial(cast.ranking, engine, trusted, experiment.selection.victim, "holdout.trusted")
         selector = experiment.selection.start(members, topology.models_at_once(len(members)), len(holdings), ranking)
     federation = Federation(
@@ -115,19 +118,35 @@ def set_up(experiment: Experiment) -> Setup:
     return Setup(resolved, cast, validation, device, module, start, federation, uses_f, needed)
 
 
+def _completed(experiment: Experiment, dataset: Dataset) -> Experiment:
+    """With the defaults that follow from the data: the partition, and the class that is fought over."""
+    partition = experiment.partition or (Natural() if dataset.sites else IID())
+    target = dataset.classes[0] if partition.victim is None else partition.victim
+    attacks = [attack.aimed_at(target) for attack in experiment.attacks]
+    return experiment.but(partition=partition, attacks=attacks, selection=experiment.selection.aimed_at(target))
+
+
 def _choose_f(defence: Pipeline, sizes: set[int], topology: Topology, trusted: int) -> int:
-    """Among peers each has an f of its own, and this is the largest."""
+    """Among peers each has an f of its own, and this is that of the best connected."""
     if defence.rule.needs_own_row and not topology.among_peers:
         raise NotApplicable(f"{defence.caption()} is for peers, who know their own update; use gossip, or clip")
     if defence.needs_trusted_data and not (trusted or topology.among_peers):
         raise NotApplicable(f"{defence.caption()} needs trusted data, but holdout.trusted is 0")
-    return max(map(defence.choose_f, sorted(sizes)), default=0)
+    return defence.choose_f(max(sizes)) if sizes else 0
+
+
+def _refuse_blind_ranking(experiment: Experiment) -> None:
+    for attack in experiment.attacks:
+        if isinstance(attack, NetworkAttack) and attack.ranks_clients and not attack.reads_updates:
+            problem = f"every client sends in every round, so encrypted traffic tells {attack.name} nothing"
+            raise NotApplicable(f"{problem}; use a star with topology.per_round", "attacks")
 
 
 def _share_out(validation: HeldOut, experiment: Experiment) -> tuple[HeldOut, Examples]:
     """An attacker that ranks clients gets half of the validation set, so the clients' data stays the same."""
     rows = np.arange(len(validation.examples))
-    kept = len(rows) // 2 if any(isinstance(attack, TargetedDrop) for attack in experiment.attacks) else len(rows)
+    ranked = any(isinstance(attack, NetworkAttack) and attack.ranks_clients for attack in experiment.attacks)
+    kept = len(rows) // 2 if ranked else len(rows)
     return validation.take(rows[:kept]), validation.examples.take(rows[kept:])
 
 

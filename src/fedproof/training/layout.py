@@ -18,6 +18,10 @@ class Weights:
     def is_several(self) -> bool:
         return self.parameters.ndim == 2
 
+    @property
+    def parts(self) -> tuple[Tensor, Tensor]:
+        return self.parameters, self.buffers
+
     def repeated(self, count: int) -> "Weights":
         return Weights(self.parameters.repeat(count, 1), self.buffers.repeat(count, 1))
 

@@ -77,9 +77,10 @@ def describe(outcome: Outcome) -> list[str]:
         if outcome.topology in ("star", "gossip")
         else f"The topology was {outcome.topology}"
     )
+    attackers = f"{len(outcome.attackers) or 'none'} of {counted(outcome.clients, 'client')}"
     lines = [
         f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
-        f"{setting}, and {len(outcome.attackers) or 'none'} of {counted(outcome.clients, 'client')} attacked.",
+        f"{setting}, and {attackers} {'attacked' if outcome.attackers else 'cheated'}.",
     ]
     if outcome.target_accuracy is not None:
         lines.append(f"On class {outcome.target} it is {percent(outcome.target_accuracy)}.")
@@ -105,9 +106,8 @@ def describe(outcome: Outcome) -> list[str]:
     if outcome.updates_dropped:
         lines.append(f"Screening dropped {counted(outcome.updates_dropped, 'update')} for not being finite.")
     if outcome.rounds_skipped:
-        lines.append(
-            f"{counted(outcome.rounds_skipped, 'time')}, too few updates were left and the model stayed as it was."
-        )
+        effect = "a peer trained alone" if outcome.topology == "gossip" else "the model stayed as it was"
+        lines.append(f"{counted(outcome.rounds_skipped, 'time')}, too few updates were left for the rule and {effect}.")
     return lines
 
 
