@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .runs.experiment import Experiment
     from .runs.result import Result, load, report
     from .studies.audit import audit
+    from .studies.certify import certify
     from .studies.diagnose import diagnose
     from .studies.harmonize import harmonize
     from .studies.single import run
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Experiment", "InputError", "Result", "attacks", "audit", "data", "diagnose", "federation", "forensics",
-    "harmonize", "init", "load", "models", "report", "rules", "run", "sweep", "training",
+    "Experiment", "InputError", "Result", "attacks", "audit", "certify", "data", "diagnose", "federation",
+    "forensics", "harmonize", "init", "load", "models", "report", "rules", "run", "sweep", "training",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `fedproof --help` does not wait for torch.
@@ -29,6 +30,7 @@ _HOMES = {
     "InputError": "core.errors:InputError",
     "Result": "runs.result:Result",
     "audit": "studies.audit:audit",
+    "certify": "studies.certify:certify",
     "diagnose": "studies.diagnose:diagnose",
     "harmonize": "studies.harmonize:harmonize",
     "init": "runs.catalogue:init",

@@ -10,7 +10,7 @@ from fedproof.studies.sweep import swept_keys
 
 def check_effect(changes: Mapping[str, Any], table: Table, command: str) -> None:
     plan = table.get("audit") if command == "audit" and isinstance(table.get("audit"), Mapping) else {}
-    overruled = {study: f"only `{study}` reads it" for study in ("audit", "sweep") if study != command}
+    overruled = {study: f"only `{study}` reads it" for study in ("audit", "certify", "sweep") if study != command}
     for key, rival in [("rule", "rules"), ("attacks", "attacks")]:
         if plan and rival in plan:
             overruled[key] = f"audit.{rival} takes its place; set that"

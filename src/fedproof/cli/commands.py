@@ -83,6 +83,12 @@ def harmonize(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
 
 
 @app.command(sort_key=5)
+def certify(spec: Path, /, *, options: Options = _NO_OPTIONS) -> None:
+    """Train an ensemble whose predictions provably survive some malicious clients."""
+    _compute(fedproof.certify, spec, options)
+
+
+@app.command(sort_key=6)
 def predict(
     folder: Path,
     rows: Path,
@@ -91,13 +97,16 @@ def predict(
     client: Annotated[str | None, Parameter(help="Whose rows these are, if some clients were aligned.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the class of each of the ROWS, a table or an npz file, by the model in a results FOLDER."""
+    """Print the class of each of the ROWS, a table or an npz file, by the model or ensemble in a results FOLDER."""
+    from .predictions import show
+
     with redirect_stdout(sys.stderr):
-        labels = fedproof.load(folder).predict(rows, client)
-    print(json.dumps({"predictions": [{"label": label} for label in labels]}) if as_json else "\n".join(labels))
+        result = fedproof.load(folder)
+        predictions = result.predict(rows, client)
+    show(predictions, result.study.summary, as_json)
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=7)
 def report(
     folder: Path,
     /,
@@ -113,7 +122,7 @@ def report(
     _present(result, path, as_json)
 
 
-@app.command(name="list", sort_key=7)
+@app.command(name="list", sort_key=8)
 def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
     """List what a spec can hold, or describe one NAME or kind."""
     from fedproof.runs.catalogue import entries
@@ -127,7 +136,7 @@ def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
         show(found)
 
 
-@app.command(sort_key=8)
+@app.command(sort_key=9)
 def init(path: Path = Path("spec.toml"), /) -> None:
     """Write a commented spec to start from."""
     written = fedproof.init(path)

@@ -14,6 +14,7 @@ Id = int | str  # a client's number, or its own name
 Status = Literal["finished", "diverged", "not applicable"]
 
 Verdict = Literal["ok", "different", "suspect", "unknown"]
+EnsembleKind = Literal["sampled", "exact", "groups"]
 
 # What the server saw. docs/results.md lists the arrays.
 Evidence = dict[str, Array]
@@ -201,7 +202,42 @@ class Harmony(Record):
     after: float
 
 
-Summary = Annotated[Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony, Field(discriminator="command")]
+class CertifiedCurve(Record):
+    """An ensemble's scores. Each list has an entry for each number of malicious clients, and ends with 0."""
+
+    kind: EnsembleKind
+    k: int
+    models: int
+    accuracy: float  # of the majority, certified or not
+    abstained: float
+    certified_accuracy: list[float]  # by the method's own theorem
+    certified_accuracy_saved: list[float]  # for these very members, whoever the attackers are
+
+
+class Certification(CertifiedCurve):
+    command: Literal["certify"] = "certify"
+    clients: int
+    inputs: int
+    confidence: float
+    fixed_votes: int  # members that diverged, or had too few clients for the rule
+    attackers: list[Id]  # that the spec let loose in training
+    single_model_accuracy: float
+    validation: CertifiedCurve | None
+    by_models: list[CertifiedCurve]
+    by_k: list[CertifiedCurve]
+
+
+class Prediction(Record):
+    """An ensemble's label and the malicious clients that it survives. All are None if it abstains."""
+
+    label: str | None
+    certified: int | None
+    certified_saved: int | None
+
+
+Summary = Annotated[
+    Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony | Certification, Field(discriminator="command")
+]
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from fedproof.core.errors import InputError
 from fedproof.core.records import Id
 from fedproof.kernels.jit import Array
 
-from .dataset import Classes, Dataset, Examples, Sites, test_rows
-from .encoding import Encoder
+from .dataset import Cells, Classes, Dataset, Examples, Sites, test_rows
+from .encoding import Columns, Encoder
 
 MAX_CLASSES = 2000
 _TRAIN, _TEST, _TRUSTED = range(3)
@@ -29,7 +29,9 @@ class Tags:
     groups: Array | None = None
 
 
-def assemble(inputs: Inputs, main: Tags, test: Tags | None = None, trusted: Tags | None = None) -> Dataset:
+def assemble(
+    inputs: Inputs, main: Tags, test: Tags | None = None, trusted: Tags | None = None, *, columns: Columns | None = None
+) -> Dataset:
     """Rows are in the order main, test, trusted. Without `test`, a fifth of each site and class is held out."""
     parts = {role: part for role, part in enumerate([main, test, trusted]) if part}
     roles = np.concatenate([np.full(len(part.labels), role) for role, part in parts.items()])
@@ -58,6 +60,9 @@ def assemble(inputs: Inputs, main: Tags, test: Tags | None = None, trusted: Tags
         None if main.groups is None else groups[train],
         np.flatnonzero(roles[train] == _TRUSTED) if trusted else None,
         encoder,
+        Cells(*({name: values[rows] for name, values in columns.items()} for rows in (train, held)))
+        if columns
+        else None,
     )
 
 

@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from .dataset import Classes, Data, Dataset, Examples, split
+from .dataset import Cells, Classes, Data, Dataset, Examples, split
+from .encoding import columns_of
 
 
 class Digits(Data):
@@ -40,7 +41,8 @@ def _breast_cancer() -> Dataset:
     parts = split(_read("breast_cancer.csv", header_lines=1))
     deviation, mean = torch.std_mean(parts[0].x, dim=0)
     train, test = (Examples((part.x - mean) / deviation, part.y) for part in parts)
-    return Dataset(train, test, Classes(("malignant", "benign")))
+    cells = Cells(columns_of(train.x.numpy()), columns_of(test.x.numpy()))  # standardising again undoes this scaling
+    return Dataset(train, test, Classes(("malignant", "benign")), cells=cells)
 
 
 def _read(file: str, header_lines: int) -> Examples:

@@ -19,7 +19,7 @@ from fedproof.core.records import Id
 from fedproof.core.settings import Table
 from fedproof.kernels.jit import Array
 
-from .encoding import Encoder
+from .encoding import Columns, Encoder
 
 TEST_SHARE = 0.2
 
@@ -90,6 +90,14 @@ class Sites:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """The values behind inputs that were scaled or encoded by all training rows, so that a part can fit its own."""
+
+    train: Columns
+    test: Columns
+
+
+@dataclass(frozen=True)
 class Dataset:
     train: Examples
     test: Examples
@@ -98,6 +106,7 @@ class Dataset:
     groups: Array | None = None  # training rows with the same number must stay together
     trusted: Array | None = None  # the training rows that came from a trusted file
     encoder: Encoder | None = None  # from a table's columns to the inputs
+    cells: Cells | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

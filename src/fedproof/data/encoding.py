@@ -8,6 +8,8 @@ import numpy as np
 from fedproof.core.records import Record
 from fedproof.kernels.jit import Array
 
+Columns = Mapping[str, Array]  # of floats or of text
+
 _COMMA = re.compile(r"[-+]?(\d{1,3}([. \u00a0\u202f]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?")
 _POINT = re.compile(r"[-+]?(\d{1,3}([, '\u00a0\u202f]\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?")
 
@@ -54,12 +56,21 @@ class Categorical(Record):
 class Encoder(Record):
     columns: list[Numeric | Categorical]
 
+    @classmethod
+    def fitted(cls, table: Columns, rows: Array) -> "Encoder":
+        kinds = {name: Numeric if values.dtype.kind == "f" else Categorical for name, values in table.items()}
+        return cls(columns=[kind.fitted(name, table[name][rows]) for name, kind in kinds.items()])
+
     @property
     def features(self) -> list[str]:
         return [feature for column in self.columns for feature in column.features]
 
-    def encode(self, table: Mapping[str, Array]) -> Array:
-        return np.hstack([column.encode(table[column.name]) for column in self.columns], dtype=np.float32)
+    def encode(self, table: Columns, rows: Array | slice = slice(None)) -> Array:
+        return np.hstack([column.encode(table[column.name][rows]) for column in self.columns], dtype=np.float32)
+
+
+def columns_of(matrix: Array) -> Columns:
+    return {str(place): column for place, column in enumerate(matrix.T.astype(np.float64))}
 
 
 def numbers(cells: Array, decimal: str) -> Array:

@@ -32,6 +32,7 @@ class Population:
     train: Examples
     holdings: Holdings  # the clients' rows of `train`
     trusted: Array  # the server's rows of `train`
+    validation_rows: Array
     validation: HeldOut
     test: HeldOut
 
@@ -48,7 +49,7 @@ class Population:
             owners = [_like_their_own(part, dataset.train, holdings, key) for part in (validation, dataset.test)]
         ids = sites.ids if sites else range(len(holdings))
         held_out = HeldOut(validation, owners[0]), HeldOut(dataset.test, owners[1])
-        return cls(ids, dataset.train, holdings, split.trusted, *held_out)
+        return cls(ids, dataset.train, holdings, split.trusted, split.validation, *held_out)
 
     def held_by(self, client: int) -> Examples:
         return self.train.take(self.holdings[client])

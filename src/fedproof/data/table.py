@@ -13,7 +13,7 @@ from fedproof.kernels.jit import Array
 
 from .assembly import assemble
 from .dataset import Dataset
-from .encoding import Categorical, Encoder, Numeric, numbers
+from .encoding import Columns, Encoder, Numeric, numbers
 from .files import Files
 from .labelled import Labelled, Names, canonical
 from .sheets import TEXT, Sheet, folded
@@ -53,20 +53,19 @@ class Table(Labelled):
         }
 
         def inputs(rows: Array) -> tuple[Tensor, Encoder]:
-            kinds = [Categorical if values.dtype == TEXT else Numeric for values in table.values()]
-            encoder = Encoder(
-                columns=[kind.fitted(name, table[name][rows]) for kind, name in zip(kinds, table, strict=True)]
-            )
+            encoder = Encoder.fitted(table, rows)
             return torch.from_numpy(encoder.encode(table)), encoder
 
-        return assemble(inputs, *tags)
+        return assemble(inputs, *tags, columns=table)
 
     def new_rows(self, path: Path, encoder: Encoder | None) -> Tensor:
         assert encoder
+        return torch.from_numpy(encoder.encode(self.new_columns(path, encoder)))
+
+    def new_columns(self, path: Path, encoder: Encoder) -> Columns:
         sheet = self.sheet(path, encoder.columns[0].name)
         decimal = self._decimal(sheet, [column.name for column in encoder.columns])
-        table = {c.name: self._values([sheet], [decimal], c.name, isinstance(c, Numeric)) for c in encoder.columns}
-        return torch.from_numpy(encoder.encode(table))
+        return {c.name: self._values([sheet], [decimal], c.name, isinstance(c, Numeric)) for c in encoder.columns}
 
     def _input_columns(self, sheet: Sheet) -> list[str]:
         others = [self.label, *filter(None, (self.client, self.group)), *self.drop]

@@ -14,6 +14,11 @@ def _draw(key: np.uint64, index: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
+@helper
+def _fraction(key: np.uint64, index: int) -> np.float32:
+    return np.float32(np.int32(_draw(key, index) >> np.uint64(40))) * np.float32(2.0**-24)
+
+
 @kernel
 def deal(
     key: np.uint64, owners: Array, rows: Array, edges: Array, steps: Array, batch: int, whole_epochs: bool,
@@ -56,4 +61,12 @@ def uniform(key: np.uint64, first: int, out: Array) -> None:
     """Draws number `first` onwards of the key's stream, uniform in [0, 1)."""
     values = at(out, 0)
     for i in range(out.size):
-        values[i] = np.float32(np.int32(_draw(key, first + i) >> np.uint64(40))) * np.float32(2.0**-24)
+        values[i] = _fraction(key, first + i)
+
+
+@kernel
+def uniform_at(key: np.uint64, rows: Array, out: Array) -> None:
+    """These rows of an endless matrix that is uniform in [0, 1)."""
+    for i in range(len(rows)):
+        for j in range(out.shape[1]):
+            out[i, j] = _fraction(key, rows[i] * out.shape[1] + j)

@@ -53,6 +53,10 @@ class Model(Component):
         self._load_weights(module)
         return module, takes_floats
 
+    def make_afresh(self, sample: Tensor, classes: int, vectors: Tensor | None) -> nn.Module:
+        """The module with weights that have seen no data."""
+        return self.make(sample, classes, vectors)[0]
+
     def _load_weights(self, module: nn.Module) -> None:
         if self.weights is None:
             return
@@ -91,6 +95,15 @@ class OwnModel(Adopted, Model):
         if not isinstance(module, nn.Module):
             raise InputError(f"{self.caption()} should return a torch.nn.Module, not {type(module).__name__}")
         return copy_of(module)
+
+    def make_afresh(self, sample: Tensor, classes: int, vectors: Tensor | None) -> nn.Module:
+        """A finished module may have been trained, so each layer that is not frozen starts again."""
+        module = super().make_afresh(sample, classes, vectors)
+        for part in module.modules() if isinstance(self.target, nn.Module) else ():
+            reset = getattr(part, "reset_parameters", None) or getattr(part, "_reset_parameters", None)
+            if reset and all(parameter.requires_grad for parameter in part.parameters()):
+                reset()
+        return module
 
 
 def copy_of(module: nn.Module) -> nn.Module:

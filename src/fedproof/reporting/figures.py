@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#222222"]
-_ACCURACY, SHARE = "test accuracy", "share of test inputs"
+_ACCURACY, SHARE, CERTIFIED = _PERCENTAGES = "test accuracy", "share of test inputs", "certified accuracy"
 _DASHES = ["solid", "dashed", "dotted"]
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c8cdd3",
@@ -105,7 +105,7 @@ def _draw(
             axes.minorticks_off()
         elif all(isinstance(x, int) for x in places):
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(0, 1.01 if labels[1] in (_ACCURACY, SHARE) else None))
-        if labels[1] in (_ACCURACY, SHARE):
+        axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(0, 1.01 if labels[1] in _PERCENTAGES else None))
+        if labels[1] in _PERCENTAGES:
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         return source()

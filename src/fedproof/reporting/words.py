@@ -20,6 +20,14 @@ def joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def ceiling_of(most: int, most_saved: int) -> str:
+    """What an ensemble could certify if all its members agreed."""
+    if most < 0:
+        return "These settings can certify nothing, even if all members agree; raise certify.models or certify.alpha."
+    saved = "" if most_saved == most else f", and {most_saved:,} for the saved members against any attackers"
+    return f"These settings can certify at most {counted(most, 'malicious client')}{saved}."
+
+
 def title(labels: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {setting(value)}" if key != "run" else value for key, value in labels.items())
 

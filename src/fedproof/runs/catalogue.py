@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedproof.certificates import Certify
 from fedproof.core.component import kinds
 from fedproof.core.errors import InputError, suggestion
 from fedproof.core.files import write_atomically
 from fedproof.core.settings import Settings
 from fedproof.data import Holdout
 from fedproof.federation.failures import Failures
-from fedproof.training import Training
+from fedproof.training import Augment, Training
 from fedproof.training.evaluation import Evaluation
 
 from .experiment import Audit, Experiment
@@ -19,7 +20,7 @@ from .spec import storable
 
 _TABLES: dict[str, type[Settings]] = {
     "spec": Experiment, "training": Training, "holdout": Holdout, "evaluation": Evaluation, "audit": Audit,
-    "failures": Failures,
+    "certify": Certify, "augment": Augment, "failures": Failures,
 }  # fmt: skip
 _ORDER = [
     "rule",

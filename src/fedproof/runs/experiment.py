@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from fedproof.attacks import Attack
+from fedproof.certificates import Certify
 from fedproof.core.settings import Count, OneOrMore, Settings, listed
 from fedproof.data import Data, Dirichlet, Holdout, Partition, Shift
 from fedproof.data.clients import ClientList, Clients
@@ -85,12 +86,21 @@ class Experiment(Settings):
     """None, one or several attacks."""
     audit: Audit | None = None
     """What `audit` compares."""
+    certify: Certify | None = None
+    """The ensemble that `certify` trains."""
     sweep: Mapping[str, Any] | None = None
     """What `sweep` varies: dotted keys, each with a list of values."""
 
     @classmethod
     def keys_further_in(cls, key: str) -> list[str]:
-        tables = {"training": Training, "partition": Dirichlet, "topology": Star, "audit": Audit, "holdout": Holdout}
+        tables = {
+            "training": Training,
+            "partition": Dirichlet,
+            "topology": Star,
+            "audit": Audit,
+            "holdout": Holdout,
+            "certify": Certify,
+        }
         return [f"{name}.{key}" for name, table in tables.items() if key in table.model_fields]  # type: ignore[attr-defined]
 
     def table(self, defaults: bool = True) -> dict[str, Any]:
@@ -103,4 +113,4 @@ class Experiment(Settings):
 
     def alone(self) -> "Experiment":
         """Without the tables that only studies read."""
-        return self.but(audit=None, sweep=None)
+        return self.but(audit=None, certify=None, sweep=None)

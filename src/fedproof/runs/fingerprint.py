@@ -13,13 +13,17 @@ import torch
 
 from fedproof.core import own_code
 
+from .experiment import Experiment
 from .setup import Setup
 from .spec import holds_objects
 
 
-def fingerprint(setup: Setup, keep: str) -> str | None:
-    """None if the spec holds Python objects other than data: nothing can vouch for what they do."""
-    table = setup.experiment.table() | {"data": setup.dataset.digest, "device": setup.device.type}
+def fingerprint(setup: Setup, keep: str, experiment: Experiment | None = None) -> str | None:
+    """None if the spec holds Python objects other than data: nothing can vouch for what they do.
+
+    `experiment` takes the place of the setup's own.
+    """
+    table = (experiment or setup.experiment).table() | {"data": setup.dataset.digest, "device": setup.device.type}
     if holds_objects(table):
         return None
     content = hashlib.sha256(json.dumps([_with_sources(table), keep, _software()], sort_keys=True).encode())

@@ -25,8 +25,8 @@ Content = TypeVar("Content")
 
 FORMAT = 1
 INDEX, MODEL, REPORT = "fedproof.json", "model.safetensors", "report.html"
-ENCODER, MAPS = "encoder.json", "maps.safetensors"
-_PUBLISHED = ("spec.toml", "metrics.json", "metrics.csv", "curves.csv", MODEL, ENCODER, MAPS, REPORT)
+ENCODER, MAPS, ENSEMBLE = "encoder.json", "maps.safetensors", "ensemble.json"
+_PUBLISHED = ("spec.toml", "metrics.json", "metrics.csv", "curves.csv", MODEL, ENCODER, MAPS, ENSEMBLE, REPORT)
 _UNREADABLE = (OSError, ValueError, SafetensorError)
 
 
@@ -93,6 +93,10 @@ class Folder:
 
     def state_dict(self, key: str) -> dict[str, Tensor] | None:
         return reading(self._runs / key / MODEL, safetensors.torch.load)
+
+    def member(self, key: str) -> Path:
+        """Where an ensemble's member is kept."""
+        return self._runs / "members" / f"{key}.safetensors"
 
     def publish(self, study: Study, files: dict[str, bytes | str]) -> None:
         """Make this the folder's study. One that differs from it moves to earlier/."""

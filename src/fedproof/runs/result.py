@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from fedproof.core.files import write_atomically
-from fedproof.core.records import Id, Outcome, Run, Study
+from fedproof.core.records import Id, Outcome, Prediction, Run, Study
 from fedproof.core.settings import Table
 from fedproof.reporting import exports, terminal
 from fedproof.reporting.page import page
@@ -26,7 +26,7 @@ class Result:
 
     @property
     def state_dict(self) -> dict[str, Tensor] | None:
-        """The final model, unless the study is an audit or a sweep."""
+        """The final model, of `run`, `diagnose` or `harmonize`."""
         return self.kit.state_dict
 
     @property
@@ -52,8 +52,10 @@ class Result:
         """Rows of an array, an npz file or a table as the model takes them, through `client`'s map if it has one."""
         return self.kit.inputs(rows, client, self.spec, self._outcome.ids)
 
-    def predict(self, rows: Any, client: Id | None = None) -> list[str]:
-        """The class of each new row. `rows` and `client` are as for `inputs`."""
+    def predict(self, rows: Any, client: Id | None = None) -> list[str] | list[Prediction]:
+        """The class of each new row, or from an ensemble a `Prediction`. `rows` and `client` are as for `inputs`."""
+        if self.kit.ensemble:
+            return self.kit.certified(rows, self.spec)
         classes = self._outcome.classes
         return [
             classes[best] for best in self.kit.scores(self.inputs(rows, client), self.spec, len(classes)).argmax(dim=1)

@@ -65,6 +65,9 @@ def set_up(experiment: Experiment) -> Setup:
     experiment = _completed(experiment, dataset)
     cast = Cast(experiment, dataset.as_floats if takes_floats else dataset, key)
     population, members, holdings = cast.population, cast.members, cast.population.holdings
+    with blamed_on("training.augment"):
+        if recipe.augment:
+            recipe.augment.check(population.train.x)
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
     defence, sizes = Pipeline(*(stage.renewed() for stage in experiment.rule)), topology.rule_sizes(members, cast.edges)
@@ -116,6 +119,13 @@ def set_up(experiment: Experiment) -> Setup:
     rule = (*rule[:-1], rule[-1].but(f=f)) if uses_f and not topology.among_peers else rule
     resolved = experiment.but(rule=rule, training=recipe.but(lr=recipe.base_rate))
     return Setup(resolved, cast, validation, device, module, start, federation, uses_f, needed)
+
+
+def cast_of(experiment: Experiment) -> Cast:
+    """Who is who, without building a model."""
+    with blamed_on("data"):
+        dataset = experiment.data.load()
+    return Cast(_completed(experiment, dataset), dataset, Key(experiment.seed))
 
 
 def _completed(experiment: Experiment, dataset: Dataset) -> Experiment:

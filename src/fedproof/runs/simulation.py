@@ -32,7 +32,7 @@ class Finished:
 
 def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, keep: Keep = "scores") -> Finished:
     experiment, model = setup.experiment, setup.start
-    with threads.claimed(), torch.no_grad(), _exact(setup.device):
+    with threads.claimed(), torch.no_grad(), exactly(setup.device):
         ledger, examiner = Ledger(setup, witnessed=keep == "evidence"), _Examiner(setup)
         examiner.examine(model, 0)
         for turn in experiment.topology.play(setup.federation, model):
@@ -117,7 +117,7 @@ def _state_dict(setup: Setup, model: Weights) -> dict[str, Tensor]:
     return {name: value.cpu().contiguous().clone() for name, value in setup.module.state_dict().items()}
 
 
-def _exact(device: torch.device) -> AbstractContextManager[object]:
+def exactly(device: torch.device) -> AbstractContextManager[object]:
     """By default cuDNN rounds to TF32 and may pick algorithms that do not repeat."""
     if device.type != "cuda":
         return nullcontext()

@@ -30,15 +30,19 @@ class Progress:
         )
         self._task = self._bar.add_task("")
 
+    def say(self, line: str) -> None:
+        self._bar.console.print(line, markup=False)
+
     @contextmanager
-    def showing(self, rounds: list[int], reused: int) -> Iterator[None]:
+    def showing(self, rounds: list[int], reused: int, noun: str = "run") -> Iterator[None]:
         """`rounds` has an entry for each run to compute."""
         console = self._bar.console
         if reused:
-            console.print(f"Reusing {counted(reused, 'finished run')}.")
+            console.print(f"Reusing {counted(reused, f'finished {noun}')}.")
         if rounds:
-            console.print(f"Training {counted(len(rounds), 'run')}, {counted(sum(rounds), 'round')} in all.")
+            console.print(f"Training {counted(len(rounds), noun)}, {counted(sum(rounds), 'round')} in all.")
         self._bar.reset(self._task, total=sum(rounds))
+        self._last_line = 0.0
         with self._bar if self._live and rounds and not console.quiet else nullcontext():
             yield
 

@@ -53,7 +53,7 @@ class _Task:
 class Runner:
     def __init__(self, out: Out, progress: bool | None) -> None:
         self._out = out
-        self._progress = Progress(progress)
+        self.progress = Progress(progress)
         self._folder: Folder | None = None
         self._done: dict[str, Run] = {}
         self._models: dict[str, dict[str, Tensor] | None] = {}
@@ -66,7 +66,7 @@ class Runner:
         self._claim()
         distinct = {task.key: task for task in tasks if isinstance(task, _Task)}
         pending = deque(task for task in distinct.values() if not self._reuse(task))
-        with self._progress.showing([task.experiment.rounds for task in pending], len(distinct) - len(pending)):
+        with self.progress.showing([task.experiment.rounds for task in pending], len(distinct) - len(pending)):
             self._compute(pending)
         return [
             replace(self._done[task.key], labels=job.labels, seed=job.experiment.seed)
@@ -127,11 +127,11 @@ class Runner:
                 workers.side_by_side(pending, lanes, self._here, self._there)
 
     def _here(self, task: _Task) -> None:
-        with self._progress.run(task.experiment.rounds) as after_round:
+        with self.progress.run(task.experiment.rounds) as after_round:
             self._keep(task.key, simulate(set_up(task.experiment), after_round, task.keep))
 
     def _there(self, task: _Task, remotely: workers.Remote) -> None:
-        with self._progress.run(task.experiment.rounds):
+        with self.progress.run(task.experiment.rounds):
             self._keep(task.key, remotely(task.experiment.table(), task.keep))
 
     def _keep(self, key: str, finished: Finished) -> None:

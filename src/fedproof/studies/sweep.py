@@ -28,7 +28,7 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
     Keys that are joined by commas are linked: they vary together, and each value is a list with one entry a key.
     """
     table = table_of(spec)
-    base = {key: value for key, value in table.items() if key not in ("sweep", "audit")}
+    base = {key: value for key, value in table.items() if key not in ("sweep", "audit", "certify")}
     with blamed_on("sweep"):
         axes = _axes(table.get("sweep"))
     if "data" in base and not any(key.partition(".")[0] == "data" for key in swept_keys(table)):

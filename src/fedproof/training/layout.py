@@ -81,6 +81,13 @@ class Layout:
             packing.pack(packing.tensors_of(module), vectors[-1])
         return Weights(*vectors)
 
+    def named(self, weights: Weights) -> dict[str, Tensor]:
+        """Views of the tensors inside one model."""
+        pairs = zip((self.parameters, self.buffers), weights.parts, strict=True)
+        return {
+            name: view for packing, flat in pairs for name, view in zip(packing.names, packing.views(flat), strict=True)
+        }
+
     def write(self, weights: Weights, module: nn.Module) -> None:
         self.parameters.unpack(weights.parameters, self.parameters.tensors_of(module))
         self.buffers.unpack(weights.buffers, self.buffers.tensors_of(module))

@@ -135,8 +135,10 @@ class Trainer:
         sampling.deal(key, ids, held.rows, held.edges, steps, self._batch, whole_epochs, starts, rows)
         for step, active in enumerate(np.searchsorted(-steps, -np.arange(steps[0])).tolist()):
             edges = starts[step, : active + 1]
-            examples = self.gather(rows[step, : edges[-1]], task.overlays)
-            yield Batch(examples.x, edges, partial(_module_key, task.key, ids, step)), examples.y
+            chosen, augment = rows[step, : edges[-1]], self.recipe.augment
+            examples = self.gather(chosen, task.overlays)
+            x = augment.apply(examples.x, chosen, task.key.at("augment", step)) if augment else examples.x
+            yield Batch(x, edges, partial(_module_key, task.key, ids, step)), examples.y
 
 
 def _module_key(key: Key, ids: Array, step: int, position: int) -> Key:

@@ -9,6 +9,7 @@ from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.settings import Count, Decay, Settings
 from fedproof.kernels.jit import Array
 
+from .augment import Augment
 from .optimizers import Optimizer, OptimizerName
 from .schedules import Constant, Schedule
 
@@ -36,6 +37,8 @@ class Training(Settings):
     """Whether a client's momentum or Adam state lasts until its next round."""
     schedule: Annotated[Schedule, BeforeValidator(Schedule.resolve)] = Constant()
     """How the rate changes over the rounds."""
+    augment: Augment | None = None
+    """Random shifts, flips, turns and stretches of the training images."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

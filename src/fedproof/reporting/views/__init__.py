@@ -4,6 +4,7 @@ from fedproof.core.records import Study
 
 from .audit import AuditView
 from .base import View
+from .certification import CertificationView
 from .diagnosis import DiagnosisView
 from .harmony import HarmonyView
 from .run import RunView
@@ -11,6 +12,7 @@ from .sweep import SweepView
 
 _VIEWS: dict[str, type[View]] = {
     "run": RunView, "audit": AuditView, "sweep": SweepView, "diagnose": DiagnosisView, "harmonize": HarmonyView,
+    "certify": CertificationView,
 }  # fmt: skip
 
 

@@ -1,0 +1,63 @@
+"""Certified predictions for new rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from fedproof.certificates import Ensemble
+from fedproof.core.errors import InputError
+from fedproof.core.records import Prediction, Record
+from fedproof.data.encoding import Encoder
+
+from .folder import ENSEMBLE, Folder, reading
+from .voters import Member, Workshop, side_by_side
+
+
+class Roster(Record):
+    """The content of ensemble.json."""
+
+    ensemble: Ensemble
+    keys: list[str]  # of the members' files
+    classes: list[str]
+    shape: list[int]  # of an input, before any encoding
+    takes_floats: bool
+
+
+@dataclass(frozen=True)
+class SavedEnsemble:
+    roster: Roster
+    folder: Folder
+    workshop: Workshop | None = None  # kept from training, since a Python object can't be built again
+    keepsake: object = None  # a temporary folder, which lasts as long as this does
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedEnsemble | None":
+        roster = reading(path / ENSEMBLE, Roster.model_validate_json)
+        return cls(roster, Folder(path)) if roster else None
+
+    def member(self, place: int) -> Member:
+        path = self.folder.member(self.roster.keys[place])
+        if (member := Member.read(path)) is None:
+            raise InputError(f"{path} is missing, and every member must vote; repeat `certify` to train it again")
+        return member
+
+    def predict(self, inputs: Callable[[Encoder | None], Tensor], workshop: Workshop) -> list[Prediction]:
+        """`inputs` gives the rows as a member with this encoder takes them."""
+        first = inputs(self.member(0).encoder)
+        votes = np.empty((len(self.roster.keys), len(first)), np.int16)
+
+        def vote(place: int) -> None:
+            member = self.member(place)
+            votes[place] = workshop.votes(member.tensors, inputs(member.encoder))
+
+        side_by_side(vote, range(len(votes)), workshop.blank(first)[0])
+        ballot = self.roster.ensemble.count(votes)
+        return [
+            Prediction(label=self.roster.classes[label], certified=level, certified_saved=saved)
+            if level >= 0
+            else Prediction(label=None, certified=None, certified_saved=None)
+            for label, level, saved in np.transpose([ballot.labels, ballot.certified, ballot.certified_saved]).tolist()
+        ]
