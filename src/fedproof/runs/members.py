@@ -100,7 +100,7 @@ class Members:
         key: Key,
         after_round: Callable[[], None],
     ) -> Weights | None:
-        """None if there are too few clients for the rule."""
+        """None if there are too few clients for the rule, or if in the end no update is finite."""
         whole, star = self._setup.federation, self._given.topology
         assert isinstance(star, Star)
         count, inside = min(star.per_round or len(numbers), len(numbers)), np.isin(range(len(whole.ids)), numbers)
@@ -125,6 +125,6 @@ class Members:
             rule_state={},
         )
         for turn in star.play(federation, model):
-            model = turn.model
+            model, diverged = turn.model, turn.ruling and not turn.ruling.passed.any()
             after_round()
-        return model
+        return None if diverged else model
