@@ -110,6 +110,25 @@ def test_a_trained_module_starts_afresh_and_a_stateful_rule_starts_empty():
     assert len(result.predict(TEST.x[:3])) == 3
 
 
+def test_a_parameter_that_cannot_be_reset_is_refused():
+    module = fp.models.Linear().build((1, 8, 8), 10)
+    module.token = torch.nn.Parameter(torch.ones(3))
+    with pytest.raises(fp.InputError, match="'token' may have been trained"):
+        fp.certify(SAMPLED | {"model": module})
+
+
+def test_predict_refuses_a_model_file_that_has_changed(tmp_path):
+    source = (
+        "from torch import nn\ndef make():\n    return nn.Sequential(nn.Flatten(), nn.Linear(64, 10), nn.Identity())"
+    )
+    (path := tmp_path / "model.py").write_text(source)
+    result = fp.certify(BASE | {"model": f"{path}:make", "certify": {"k": 1}}, out=tmp_path / "out")
+    assert fp.load(tmp_path / "out").predict(TEST.x[:9]) == result.predict(TEST.x[:9])
+    path.write_text(source.replace("Identity", "ReLU"))
+    with pytest.raises(fp.InputError, match="its file has changed"):
+        fp.load(tmp_path / "out").predict(TEST.x[:9])
+
+
 def test_a_diverged_member_casts_a_fixed_vote():
     result = fp.certify(changed(BASE, {"training.lr": 1e30, "model": "mlp", "training.steps": 3, "certify.k": 1}))
     assert result.fixed_votes == result.models == 24
@@ -161,6 +180,7 @@ def test_the_command_line_certifies_and_predicts(cli):
     [
         ({"certify.k": 25}, "certify.k: 25 is more than the 24 clients"),
         ({"rule": "krum"}, "n is certify.k"),
+        ({"rule": "bulyan", "certify": {"method": "groups", "k": 5}}, "groups are too small for bulyan"),
         ({"topology": "relay"}, "is a star"),
         ({"align": {"name": "coral", "clients": [0]}}, "fitted on other clients' rows"),
         ({"attacks": "random-drop"}, "a network attacker is none"),

@@ -26,16 +26,21 @@ class Certify(Settings):
     """Clients in a member; for groups, on average. Left out: a tenth of the clients, but at most 10."""
     models: Annotated[Count, Field(le=_MAX_MODELS)] | None = None
     """The most members to train. Left out: 500 subsets, or clients / k groups. Without k, the number of groups."""
-    alpha: Annotated[float, Field(ge=1e-100, lt=1)] = 0.001
+    alpha: Annotated[float, Field(ge=1e-9, lt=1)] = 0.001
     """The chance that any certificate from sampled subsets is wrong."""
     other_k: Annotated[tuple[Count, ...], OneOrMore, Field(max_length=8)] = ()
     """Further values of k, each of which trains an ensemble for the report to compare."""
+
+    def others(self) -> list["Certify"]:
+        return [self.but(k=k, models=None if self.method == "groups" else self.models) for k in self.other_k]
 
     def ensemble(self, ids: Sequence[Id], key: Key) -> Ensemble:
         """Raising `models` keeps the subsets drawn so far."""
         clients, k, models = len(ids), self.k or min(10, max(1, len(ids) // 10)), self.models or 500
         if k > clients:
             raise InputError(f"{k} is more than the {clients} clients that there are", "k")
+        if max(self.other_k, default=0) > clients:
+            raise InputError(f"{max(self.other_k)} is more than the {clients} clients that there are", "other_k")
         kind: EnsembleKind
         if self.method == "groups":
             groups = self.models if self.models and not self.k else min(clients // k, self.models or _MAX_MODELS)

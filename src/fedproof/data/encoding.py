@@ -24,7 +24,10 @@ class Numeric(Record):
     @classmethod
     def fitted(cls, name: str, values: Array) -> "Numeric":
         known = values[~np.isnan(values)]
-        mean, scale = (known.mean(), known.std()) if len(known) else (0, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, scale = (known.mean(), known.std()) if len(known) else (0, 0)
+        if not np.isfinite(scale):  # values beyond any model's range
+            mean, scale = 0, 0
         return cls(name=name, mean=mean, scale=scale if scale > 1e-12 * abs(mean) else 1)
 
     @property

@@ -97,13 +97,29 @@ class OwnModel(Adopted, Model):
         return copy_of(module)
 
     def make_afresh(self, sample: Tensor, classes: int, vectors: Tensor | None) -> nn.Module:
-        """A finished module may have been trained, so each layer that is not frozen starts again."""
         module = super().make_afresh(sample, classes, vectors)
-        for part in module.modules() if isinstance(self.target, nn.Module) else ():
-            reset = getattr(part, "reset_parameters", None) or getattr(part, "_reset_parameters", None)
-            if reset and all(parameter.requires_grad for parameter in part.parameters()):
-                reset()
+        if isinstance(self.target, nn.Module):  # it may have been trained
+            _forget(module)
         return module
+
+
+@torch.no_grad()
+def _forget(module: nn.Module) -> None:
+    """Initialise all that is not frozen again. NaN marks whatever no layer takes care of."""
+    frozen = [(parameter, parameter.clone()) for parameter in module.parameters() if not parameter.requires_grad]
+    trainable = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+    for parameter in trainable.values():
+        parameter.fill_(torch.nan)
+    for part in module.modules():
+        if reset := getattr(part, "reset_parameters", None) or getattr(part, "_reset_parameters", None):
+            reset()
+    for parameter, values in frozen:
+        parameter.copy_(values)
+    if left := [name for name, parameter in trainable.items() if parameter.isnan().any()]:
+        raise InputError(
+            f"its parameter {left[0]!r} may have been trained, and no layer can reset it; pass a function that builds"
+            " the module"
+        )
 
 
 def copy_of(module: nn.Module) -> nn.Module:

@@ -32,6 +32,11 @@ def fingerprint(setup: Setup, keep: str, experiment: Experiment | None = None) -
     return content.hexdigest()[:24]
 
 
+def sources_of(table: Any) -> str:
+    """It changes with the user's files that this part of a spec names."""
+    return hashlib.sha256(json.dumps(_with_sources(table), sort_keys=True).encode()).hexdigest()
+
+
 def _with_sources(node: Any, key: str = "") -> Any:
     if isinstance(node, dict):
         return {name: _with_sources(value, name) for name, value in node.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fedproof.attacks import NetworkAttack
-from fedproof.core.errors import InputError
+from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
 from fedproof.data import Examples
@@ -112,6 +112,8 @@ class Members:
             for index, gang in self._gangs.items()
             if gang.members[numbers].any()
         }
+        with blamed_on("attacks"):
+            adversary = Adversary(gangs, trainer, model, whole.rounds, key.at("attacks"))
         federation = replace(
             whole,
             members=numbers,
@@ -119,7 +121,7 @@ class Members:
             server=whole.server and Trainer(trainer.engine, trainer.recipe, trainer.examples, whole.server.holdings),
             defence=defence,
             f=f,
-            adversary=Adversary(gangs, trainer, model, whole.rounds, key.at("attacks")),
+            adversary=adversary,
             selector=Selector(numbers, count),
             key=key,
             rule_state={},

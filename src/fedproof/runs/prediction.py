@@ -26,6 +26,7 @@ from fedproof.data.text import Worded
 from fedproof.forensics.maps import Map, mapped
 from fedproof.models import Model
 
+from .fingerprint import sources_of
 from .folder import ENCODER, ENSEMBLE, MAPS, MODEL, reading
 from .saved_ensemble import SavedEnsemble
 from .voters import Workshop
@@ -105,6 +106,10 @@ class Kit:
                     f"the rows have shape {tuple(x.shape[1:])}, but the members take {tuple(roster.shape)}"
                 )
             x, columns = x.float() if roster.takes_floats else x, columns_of(x.numpy()) if fitted else {}
+        if roster.source and not self.ensemble.workshop and roster.source != sources_of(spec["model"]):
+            raise InputError(
+                "its file has changed since the members were trained; restore it or certify again", "model"
+            )
         workshop = self.ensemble.workshop or Workshop(
             _model(spec, "repeat `certify` with it, and predict from its result"),
             data.word_vectors(),

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from fedproof.core.errors import InputError
 from fedproof.core.files import write_atomically
 from fedproof.core.records import Id, Outcome, Prediction, Run, Study
 from fedproof.core.settings import Table
@@ -55,6 +56,8 @@ class Result:
     def predict(self, rows: Any, client: Id | None = None) -> list[str] | list[Prediction]:
         """The class of each new row, or from an ensemble a `Prediction`. `rows` and `client` are as for `inputs`."""
         if self.kit.ensemble:
+            if client is not None:
+                raise InputError("has no effect, since an ensemble treats all clients' rows alike", "client")
             return self.kit.certified(rows, self.spec)
         classes = self._outcome.classes
         return [

@@ -24,6 +24,7 @@ class Roster(Record):
     classes: list[str]
     shape: list[int]  # of an input, before any encoding
     takes_floats: bool
+    source: str | None = None  # a digest of the user's file that builds the model
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,20 @@ import numpy as np
 from fedproof.certificates import Certify, Ensemble
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
+from fedproof.core.own_code import is_reference
 from fedproof.core.records import Certification, CertifiedCurve
 from fedproof.federation import Star
 from fedproof.kernels.jit import Array
 from fedproof.reporting.words import ceiling_of
 from fedproof.runs.experiment import Experiment
-from fedproof.runs.fingerprint import fingerprint
+from fedproof.runs.fingerprint import fingerprint, sources_of
 from fedproof.runs.folder import Folder
 from fedproof.runs.members import Members, check_isolation
 from fedproof.runs.prediction import Kit
 from fedproof.runs.result import Result
 from fedproof.runs.saved_ensemble import Roster, SavedEnsemble
 from fedproof.runs.setup import Setup, cast_of, set_up
-from fedproof.runs.spec import Spec, experiment_of
+from fedproof.runs.spec import Spec, experiment_of, storable
 from fedproof.runs.voters import Member, side_by_side
 
 from .progress import Progress
@@ -52,7 +53,7 @@ def certify(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Res
     """
     given, runner = experiment_of(spec), Runner(out, progress)
     plan, given = given.certify or Certify(), given.alone()
-    main, *others = [_draft(given, each) for each in (plan, *(plan.but(k=k) for k in plan.other_k))]
+    main, *others = [_draft(given, each) for each in (plan, *plan.others())]
     ensemble, setup = main.ensemble, main.setup
     test, validation = (part.examples.y.numpy() for part in (setup.population.test, setup.validation))
     baseline = Job(
@@ -90,6 +91,7 @@ def certify(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Res
         classes=dataset.classes,
         shape=dataset.shape,
         takes_floats=dataset.train.x.is_floating_point(),
+        source=sources_of(storable(given.model.table())) if is_reference(given.model.origin()) else None,
     )
     saved = SavedEnsemble(roster, folder, main.members.workshop, temporary)
     stored = given.but(partition=setup.experiment.partition, certify=plan)
@@ -109,6 +111,11 @@ def _draft(given: Experiment, plan: Certify) -> _Draft:
             raise
         raise InputError(f"{error.problem}. In an ensemble, n is certify.k", "rule") from error
     check_isolation(setup)
+    defence, sizes = setup.federation.defence, list(map(len, ensemble.members))
+    if 4 * (small := sum(defence.f_if_possible(size) is None for size in sizes)) > len(sizes):
+        raise InputError(
+            f"{small} of the {len(sizes)} groups are too small for {defence.caption()}; raise k", "certify"
+        )
     # Groups of any size share a name, so that a group is reused whatever becomes of the others.
     shared = fingerprint(setup, "member", given.but(partition=setup.experiment.partition)) or uuid.uuid4().hex
     keys = [hashlib.sha256(json.dumps([shared, clients]).encode()).hexdigest()[:24] for clients in ensemble.members]

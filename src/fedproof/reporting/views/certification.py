@@ -17,7 +17,7 @@ class CertificationView(View):
     summary: Certification
 
     def answer(self) -> list[str]:
-        found, curve = self.summary, self.summary.certified_accuracy
+        found, curve = self.summary, next(iter(self._curves().values()))
         if not curve[0]:
             return ["Nothing is certified.", self._ceiling(), self._accuracy()]
         m = max(m for m, share in enumerate(curve) if share >= _NEARLY * curve[0])
@@ -95,14 +95,16 @@ class CertificationView(View):
 
     def _guarantee(self, m: int) -> str:
         found = self.summary
-        claim = f"those test inputs keep their right label whatever {counted(m, 'client')} may send in training"
-        limits = "changed inputs, a dishonest server" + ("" if found.kind == "groups" else ", added clients")
+        claim = f"the certified test inputs keep their right label whatever {counted(m, 'client')} may send in training"
+        limits = (
+            "changed inputs, a dishonest server, or a change in who the clients are, their row counts or the classes"
+        )
         if found.kind != "sampled":
-            return f"With certainty, {claim}, however they are chosen; this does not cover {limits} or more attackers."
+            return f"With certainty, {claim}, however they are chosen; this does not cover {limits}."
         return (
-            f"With confidence {100 * found.confidence:.10g}% for all {found.inputs:,} together, {claim}, in the ideal"
-            f" ensemble over every {found.k} clients; this does not cover {limits}, or attackers who are chosen"
-            " after seeing the draws."
+            f"With confidence {100 * found.confidence:.10g}% for all {found.inputs:,} inputs together, {claim}, in the"
+            f" ideal ensemble over every {found.k} clients; this does not cover attackers who are chosen after seeing"
+            f" the draws, {limits}."
         )
 
     def _accuracy(self) -> str:
