@@ -76,7 +76,7 @@ class CertificationView(View):
         }
         return [
             charts(
-                {title: {name: Line(range(len(curve)), curve) for name, curve in curves.items()}},
+                {title: {_named(name, curve): Line(range(len(curve)), curve) for name, curve in curves.items()}},
                 "malicious clients",
                 y_label=CERTIFIED,
             )
@@ -117,6 +117,10 @@ class CertificationView(View):
 
     def _ceiling(self) -> str:
         return ceiling_of(len(self.summary.certified_accuracy) - 2, len(self.summary.certified_accuracy_saved) - 2)
+
+
+def _named(name: str, curve: list[float]) -> str:
+    return name if len(curve) > 1 else f"{name} (certifies nothing)"
 
 
 def _at(curve: list[float], attackers: int) -> float:
