@@ -18,6 +18,7 @@ _CLEAR = 3.0  # standard errors by which the trusted set must tell two classes a
 _CROSSED, _IF_SHIFTED, _IF_ADAPTIVE, _IN_A_WINDOW, _IF_FAR = 0.2, 0.45, 0.6, 0.8, 0.9
 _STANDS_OUT, _FEWEST_TO_STAND_OUT = 4.5, 30  # robust standard deviations, and values to estimate one from
 _LOUD, _LOUD_WITH_TWO_CLASSES = 1.1, 3.0  # times the median client's pull
+_AT_THE_START = 0.5  # times the pull on an untrained model
 
 
 class LabelChecks:
@@ -57,12 +58,14 @@ class LabelChecks:
             yield pull, (crossing(pull) > _IN_A_WINDOW + chance) & (np.linalg.norm(pull) > _LOUD * usual)
 
     def _of_two_classes(self, client: int, bar: float, chance: float) -> Iterator[Check]:
-        """A site whose cases are merely harder also pulls against a trained model, but gently, and not at the start."""
-        if "arrival_loss" not in self._evidence:  # a relay's model is trained by the time the second client gets it
-            yield self._pull[0, client], crossing(self._pull[0, client]) > bar
-        least = np.maximum(_LOUD_WITH_TWO_CLASSES * self._usual, self._evidence.get("first_pull", np.inf))
-        windows = self._by_step[:, client]
-        loud = windows[(interaction(windows).max(axis=(1, 2)) > least) & (crossing(windows).max(axis=(1, 2)) > bar)]
+        """A site whose cases are merely harder also pulls against a good model, but gently."""
+        windows, untrained = self._by_step[:, client], self._evidence.get("first_pull", np.inf)
+        force = interaction(windows).max(axis=(1, 2))
+        # A relay's model is trained by the time that the second client gets it.
+        if "arrival_loss" not in self._evidence and force[0] > _AT_THE_START * untrained:
+            yield windows[0], crossing(windows[0]) > bar
+        least = np.maximum(_LOUD_WITH_TWO_CLASSES * self._usual, untrained)
+        loud = windows[(force > least) & (crossing(windows).max(axis=(1, 2)) > bar)]
         if len(loud) >= 2:
             yield loud[-1], crossing(loud[-1]) > bar
 
