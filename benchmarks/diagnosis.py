@@ -58,5 +58,5 @@ def report(federations) -> None:
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:] or (20_000, 300))
+    first, count = map(int, sys.argv[1:] or (30_000, 300))
     report(on_all_cores(witnessed, range(first, first + count)))

@@ -61,8 +61,8 @@ class LabelChecks:
         """A site whose cases are merely harder also pulls against a good model, but gently."""
         windows, untrained = self._by_step[:, client], self._evidence.get("first_pull", np.inf)
         force = interaction(windows).max(axis=(1, 2))
-        # A relay's model is trained by the time that the second client gets it.
-        if "arrival_loss" not in self._evidence and force[0] > _AT_THE_START * untrained:
+        telling = max(force[0], self._usual[0]) > _AT_THE_START * untrained  # a hard pull, or a model that is still bad
+        if "arrival_loss" not in self._evidence and telling:  # a relay's is good by the time the second client gets it
             yield windows[0], crossing(windows[0]) > bar
         least = np.maximum(_LOUD_WITH_TWO_CLASSES * self._usual, untrained)
         loud = windows[(force > least) & (crossing(windows).max(axis=(1, 2)) > bar)]
