@@ -77,7 +77,8 @@ class Kit:
             raise InputError("only one client's model is kept; to get this one's, `exclude` the others", "client")
         with blamed_on("client"):
             fitted = None if client is None else self.maps.get(int(numbers_of([client], ids)[0]))
-        x = _data(spec).new_rows(_table_file(rows), self.encoder) if self.encoder else _unencoded(rows, _data(spec))
+        data = _data(spec)
+        x = data.new_rows(_table_file(rows), self.encoder) if self.encoder else _unencoded(rows, data)
         return mapped(fitted, x) if fitted else x
 
     def scores(self, x: Tensor, spec: Table, classes: int) -> Tensor:

@@ -59,7 +59,7 @@ def certify(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Res
     baseline = Job(
         {"run": "single-model FedAvg"}, _asking(given, min(_BASELINE_PER_ROUND, ensemble.clients)).but(rule="mean")
     )
-    set_up(baseline.experiment)
+    set_up(baseline.experiment)  # it runs last, so any mistake in it must surface now
     temporary = TemporaryDirectory() if out is None else None
     folder = Folder.claim(Path(temporary.name if temporary else str(out)))
     most, most_saved = ensemble.ceiling(len(test))
