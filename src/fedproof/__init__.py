@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from .studies.certify import certify
     from .studies.diagnose import diagnose
     from .studies.harmonize import harmonize
+    from .studies.robustness import robustness
     from .studies.single import run
     from .studies.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "Experiment", "InputError", "Result", "attacks", "audit", "certify", "data", "diagnose", "federation",
-    "forensics", "harmonize", "init", "load", "models", "report", "rules", "run", "sweep", "training",
+    "forensics", "harmonize", "init", "load", "models", "report", "robustness", "rules", "run", "sweep", "training",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `fedproof --help` does not wait for torch.
@@ -37,6 +38,7 @@ _HOMES = {
     "list": "runs.catalogue:entries",
     "load": "runs.result:load",
     "report": "runs.result:report",
+    "robustness": "studies.robustness:robustness",
     "run": "studies.single:run",
     "sweep": "studies.sweep:sweep",
 }

@@ -7,6 +7,7 @@ from .crude import Gaussian, Noise, NonFinite, SignFlip
 from .fang import FangKrum, FangTrim
 from .fgsm import FGSM
 from .labels import LabelFlip, LabelSwap
+from .masking import GradientMasking
 from .network import NetworkAttack, OracleDrop, RandomDrop, Replay, TargetedDrop
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "FangKrum",
     "FangTrim",
     "Gaussian",
+    "GradientMasking",
     "InformedAttack",
     "LabelFlip",
     "LabelSwap",

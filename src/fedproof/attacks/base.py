@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 from torch import Tensor
@@ -16,6 +16,9 @@ from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.data.clients import Clients
 from fedproof.data.dataset import Domain, Label
+from fedproof.training.layout import Weights
+
+from .workbench import Workbench
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class AttackerView:
     coalition: Coalition
     key: Key
     insight: Insight | None  # None unless the attack declares full knowledge
+    model: Weights  # that its clients received
+    bench: Workbench
+    state: dict[str, Any]  # whatever the attack puts here lasts until its next round
 
     @property
     def benign(self) -> Updates:
@@ -63,7 +69,7 @@ class PoisonerView:
 
     coalition: Coalition
     key: Key
-    input_gradients: Callable[[Examples], Tensor]  # of the loss of a model trained on the attackers' clean data
+    bench: Workbench
 
 
 class Attack(Component):

@@ -3,19 +3,14 @@
 import math
 from typing import Annotated, ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedproof.core.updates import Updates
-from fedproof.rules.krum import krum_scores
-
 from .base import AttackerView, Coalition, InformedAttack
+from .search import longest_picked
 
-# The paper's thresholds are absolute. These are relative, so that they suit any model and rate.
-_SHORTEST = 1e-3  # of the median honest norm
-_JITTER = 1e-3  # of the crafted norm
+_JITTER = 1e-3  # of the crafted norm. The paper's is absolute, and so suits only its own model and rate
 
 
 class FangKrum(InformedAttack):
@@ -27,13 +22,7 @@ class FangKrum(InformedAttack):
         benign, attackers = view.benign, view.own.n
         step = view.insight.aggregate(view.insight.everyone) if view.insight else view.own.moments()[0]
         direction = _signs(step) / -math.sqrt(benign.d)
-        # With partial knowledge the attackers' own updates play the federation, against ever more copies.
-        trials = [(attackers, view.insight.f)] if view.insight else [(j, j) for j in range(1, max(attackers, 2))]
-        alignments = benign.dot(direction)
-        for copies, f in trials:
-            length, picked = _longest_picked(benign, alignments, copies, f)
-            if picked:
-                break
+        length = longest_picked(view, direction, shrink=0.5)
         jitter = view.key.uniform(attackers, direction).sub_(0.5).mul_(_JITTER * length / math.sqrt(benign.d))
         jitter[0] = 0
         return jitter.add_(direction, alpha=length)
@@ -69,22 +58,3 @@ class FangTrim(InformedAttack):
 def _signs(step: Tensor) -> Tensor:
     """Which way each weight would move with no attack. Zero counts as down."""
     return (step > 0).to(step.dtype).mul_(2).sub_(1)
-
-
-def _longest_picked(benign: Updates, alignments: np.ndarray, copies: int, f: int) -> tuple[float, bool]:
-    """Halve the crafted length, from the paper's bound, until Krum picks a copy or it is too short to matter."""
-    if not np.isfinite(benign.norms).all():
-        return 0.0, True
-    n, squared_norms = benign.n, benign.norms**2
-    nearest = krum_scores(np.sqrt(benign.squared_distances), f=0).min()
-    length = float(nearest / max(1, n - copies - 1) + benign.norms.max())
-    table = np.zeros((n + copies, n + copies))
-    table[:n, :n] = benign.squared_distances
-    shortest = _SHORTEST * np.median(benign.norms) or length
-    while length > shortest:
-        table[n:, :n] = squared_norms - 2 * length * alignments + length**2
-        table[:n, n:] = table[n:, :n].T
-        if krum_scores(table, f).argmin() >= n:
-            return length, True
-        length /= 2
-    return length, False

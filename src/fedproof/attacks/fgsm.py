@@ -6,8 +6,12 @@ from pydantic import Field
 
 from fedproof.core.errors import InputError
 from fedproof.data import Examples
+from fedproof.training import Training
+from fedproof.training.evaluation import input_gradients
 
 from .base import DataAttack, PoisonerView
+
+_SURROGATE = Training(optimizer="adam", steps=1000)
 
 
 class FGSM(DataAttack):
@@ -24,5 +28,6 @@ class FGSM(DataAttack):
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
         if not examples.x.is_floating_point():
             raise InputError("fgsm needs inputs that are floats, not tokens")
-        moved = examples.x + self.epsilon * view.input_gradients(examples).sign()
+        clean = view.bench.train(view.bench.start, _SURROGATE, view.key)
+        moved = examples.x + self.epsilon * input_gradients(view.bench.engine, clean, examples).sign()
         return Examples(moved.clamp(*examples.x.aminmax()), examples.y)

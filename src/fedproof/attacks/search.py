@@ -1,14 +1,18 @@
-"""Searching a line of updates for the one that moves the server's rule furthest."""
+"""Searching a line of updates for the one that moves the server's rule furthest, or that Krum still picks."""
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
+
+from fedproof.rules.krum import krum_scores
 
 from .base import AttackerView
 
 _LADDER = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0]
 _FAR = 1e7
 _HALVINGS = 8
+_SHORTEST = 1e-3  # of the median honest norm
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,31 @@ def strongest(view: AttackerView, origin: Tensor, direction: Tensor) -> Tensor:
             else:
                 below, above = (trial.strength, above) if downward else (below, trial.strength)
     return origin.add(direction, alpha=(best if best.damage >= far.damage else far).strength)
+
+
+def longest_picked(view: AttackerView, direction: Tensor, shrink: float, longest: float | None = None) -> float:
+    """Shrink a length until Krum picks copies of `direction` times it, or it is too short to matter.
+
+    `direction` has norm 1. The search starts at `longest`, or else at the bound of Fang et al. (2020).
+    """
+    benign, attackers = view.benign, view.own.n
+    if not np.isfinite(benign.norms).all():
+        return 0.0
+    n, squared_norms, alignments = benign.n, benign.norms**2, benign.dot(direction)
+    nearest = krum_scores(np.sqrt(benign.squared_distances), f=0).min()
+    # With partial knowledge the attackers' own updates play the federation, against ever more copies.
+    for copies, f in [(attackers, view.insight.f)] if view.insight else [(j, j) for j in range(1, max(attackers, 2))]:
+        length = float(nearest / max(1, n - copies - 1) + benign.norms.max()) if longest is None else longest
+        table, shortest = np.pad(benign.squared_distances, (0, copies)), _SHORTEST * np.median(benign.norms) or length
+        while shortest < length < np.inf:
+            table[n:, :n] = squared_norms - 2 * length * alignments + length**2
+            table[:n, n:] = table[n:, :n].T
+            if krum_scores(table, f).argmin() >= n:
+                return length
+            length *= shrink
+    return length
+
+
+def unit(vector: Tensor) -> Tensor:
+    """At length 1, unless it is zero."""
+    return vector / (float(vector.double().norm()) or 1)

@@ -41,6 +41,28 @@ class Identification(Record):
     rounds_to_see_all: float  # expected, by the coupon collector's sum
 
 
+class Robustness(Record):
+    """Accuracy when each input may be changed by epsilon. `worst` counts those that survive every attack."""
+
+    worst: float
+    pgd: float  # from one random start, as is commonly reported
+    masked: bool  # so that `pgd` should not be believed
+    clean: float
+    fgsm: float
+    restarts: float  # of PGD
+    margin: float
+    transfer: float
+    vanishing: float  # the share of rightly classified inputs at which the loss has no gradient
+    epsilon: float
+    examples: int
+
+
+class RobustAverage(Record):
+    worst: float
+    pgd: float
+    masked: bool  # with any seed
+
+
 class Outcome(Record):
     """One run. Scores are on the test set after the last round, unless named otherwise."""
 
@@ -55,6 +77,7 @@ class Outcome(Record):
     clean_attack_success: float | None = None  # of the same federation without attacks; `run` measures it
     client_attack_success: list[float | None]  # of each peer's own model
     identification: Identification | None
+    robust_accuracy: Robustness | None = None
     validation_accuracy: float | None
     validation_loss: float | None
     client_validation_loss: list[float | None]
@@ -92,6 +115,7 @@ class Average(Record):
     spread: float | None  # the sample standard deviation over seeds
     target_accuracy: float | None = None
     attack_success: float | None = None
+    robust_accuracy: RobustAverage | None = None
     validation_accuracy: float | None
     seeds: int
     reason: str | None  # why it is not applicable
@@ -102,6 +126,13 @@ class AuditCell(Average):
     attack: str
     rounds_over_f: float | None
     updates_dropped: float | None
+    score: float | None = None  # what the audit ranks by, if that is not accuracy
+    score_spread: float | None = None
+
+    @property
+    def ranked(self) -> tuple[float | None, float | None]:
+        """The figure that counts, and its spread."""
+        return (self.accuracy, self.spread) if self.score is None else (self.score, self.score_spread)
 
 
 class Standing(Record):
@@ -115,6 +146,7 @@ class Standing(Record):
 
 class AuditSummary(Record):
     command: Literal["audit"] = "audit"
+    metric: str = "accuracy"  # what rules are ranked by
     recommended: str | None  # the best rule that needs no trusted data
     tied: list[str]
     recommended_with_trusted_data: str | None  # the best of all

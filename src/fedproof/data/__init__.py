@@ -2,6 +2,7 @@
 
 from .bundled import BreastCancer, Digits
 from .dataset import Data, Dataset, Examples
+from .femnist import FEMNIST
 from .files import NPZ
 from .holdout import Holdout
 from .mnist import EMNIST, MNIST, FashionMNIST
@@ -13,6 +14,7 @@ from .text import DBpedia, Text
 
 __all__ = [
     "EMNIST",
+    "FEMNIST",
     "IID",
     "MNIST",
     "NPZ",

@@ -67,8 +67,13 @@ class Domain:
     """What any participant knows of the task."""
 
     classes: Classes
-    features: Sequence[str]  # their names, for a table
+    encoder: Encoder | None
     _sample: Tensor
+
+    @property
+    def features(self) -> Sequence[str]:
+        """The inputs' names, for a table."""
+        return self.encoder.features if self.encoder else ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,7 +102,7 @@ class Cells:
     test: Columns
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     train: Examples
     test: Examples
@@ -114,9 +119,7 @@ class Dataset:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain(
-            self.classes, self.encoder.features if self.encoder else (), self.train.x[:: len(self.train) // 1000 + 1]
-        )
+        return Domain(self.classes, self.encoder, self.train.x[:: len(self.train) // 1000 + 1])
 
     @cached_property
     def as_floats(self) -> "Dataset":

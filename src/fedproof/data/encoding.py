@@ -34,6 +34,10 @@ class Numeric(Record):
     def features(self) -> list[str]:
         return [self.name]
 
+    @property
+    def units(self) -> list[float]:
+        return [1 / self.scale]
+
     def encode(self, values: Array) -> Array:
         return np.nan_to_num((values[:, None] - self.mean) / self.scale)
 
@@ -52,6 +56,10 @@ class Categorical(Record):
     def features(self) -> list[str]:
         return [f"{self.name} = {value}" for value in self.values]
 
+    @property
+    def units(self) -> list[float]:
+        return [0.0] * len(self.values)
+
     def encode(self, values: Array) -> Array:
         return values[:, None] == np.array(self.values, values.dtype)
 
@@ -67,6 +75,11 @@ class Encoder(Record):
     @property
     def features(self) -> list[str]:
         return [feature for column in self.columns for feature in column.features]
+
+    @property
+    def units(self) -> list[float]:
+        """How far each input moves when its column rises by 1. A category does not."""
+        return [unit for column in self.columns for unit in column.units]
 
     def encode(self, table: Columns, rows: Array | slice = slice(None)) -> Array:
         return np.hstack([column.encode(table[column.name][rows]) for column in self.columns], dtype=np.float32)

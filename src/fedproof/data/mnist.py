@@ -3,6 +3,7 @@
 import gzip
 import math
 import zlib
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase, digits
@@ -14,10 +15,15 @@ import torch
 from fedproof.core.errors import InputError, describe
 from fedproof.kernels.jit import Array
 
-from .dataset import Classes, Data, Dataset, Examples
+from .dataset import Classes, Data, Dataset, Examples, Sites
 from .published import Archive, all_local, locate, version
 
+_IDX_TYPES = {"u1": 0x800, ">i4": 0xC00}
 _FILES = [f"{part}-{content}-ubyte.gz" for part in ("train", "t10k") for content in ("images-idx3", "labels-idx1")]
+
+
+_QMNIST = "https://raw.githubusercontent.com/facebookresearch/qmnist/master"
+_QMNIST_LABELS = {"qmnist-train-labels-idx2-int.gz": "md5:0058f8dd561b90ffdd0f734c6a30e5e4"}
 
 
 class _IdxImages(Data):
@@ -46,6 +52,16 @@ class MNIST(_IdxImages):
         "ec29112dd5afa0611ce80d1b7f02629c",
     )
     class_names: ClassVar[tuple[str, ...]] = tuple("0123456789")
+
+    writers: bool = False
+    """Make the 539 writers the clients, by QMNIST's ids (Yadav and Bottou, 2019). The test set has other writers."""
+
+    def load(self) -> Dataset:
+        dataset = super().load()
+        if not self.writers:
+            return dataset
+        (path,) = locate("qmnist", self.mirror or _QMNIST, _QMNIST_LABELS)
+        return _by_writer(dataset, path, version(path))
 
 
 class FashionMNIST(_IdxImages):
@@ -115,12 +131,21 @@ def _dataset(
     return Dataset(parts[0], parts[1], Classes(class_names))
 
 
-def _read_idx(path: Path, dimensions: int) -> Array:
+@lru_cache(maxsize=1)
+def _by_writer(dataset: Dataset, path: Path, version: object) -> Dataset:
+    table = _read_idx(path, dimensions=2, kind=">i4")  # the digit, the NIST series, the writer and more
+    if not np.array_equal(table[:, 0], dataset.train.y):
+        raise InputError(f"{path} does not describe MNIST's training images; replace it")
+    ids, owners = np.unique(table[:, 2], return_inverse=True)
+    return replace(dataset, sites=Sites(tuple(ids.tolist()), owners, np.full(len(dataset.test), -1)))
+
+
+def _read_idx(path: Path, dimensions: int, kind: str = "u1") -> Array:
     try:
         content = gzip.decompress(path.read_bytes())
         magic, *shape = np.frombuffer(content, ">u4", count=1 + dimensions).tolist()
-        values = np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions)
-        if magic != 0x800 + dimensions or not 0 < len(values) == math.prod(shape):
+        values = np.frombuffer(content, kind, offset=4 + 4 * dimensions)
+        if magic != _IDX_TYPES[kind] + dimensions or not 0 < len(values) == math.prod(shape):
             raise ValueError("its header does not describe its content")
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} is corrupt or unreadable ({describe(error)}); replace it") from error

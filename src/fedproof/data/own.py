@@ -35,11 +35,11 @@ class OwnData(Adopted, Data):
         with Key(0).at("own data").seeding_globals():  # a Dataset's transforms may be random
             given = self.call() if callable(self.target) else self.target
             parts = [given.get("train"), given.get("test")] if isinstance(given, Mapping) else [given, self.test]
-            pairs = [_arrays(part) for part in (parts[:1] if parts[1] is None else parts)]
+            pairs = [arrays_of(part) for part in (parts[:1] if parts[1] is None else parts)]
         return assemble(stacked([x for x, _ in pairs]), *(Tags(y) for _, y in pairs))
 
 
-def _arrays(given: Any) -> tuple[Tensor, Array]:
+def arrays_of(given: Any) -> tuple[Tensor, Array]:
     try:
         if isinstance(given, torch.utils.data.TensorDataset):
             given = given.tensors

@@ -21,9 +21,13 @@ class Archive:
         return [folder / member for member in members]
 
 
-def local(name: str, pattern: str) -> list[Path]:
+def folder(name: str) -> Path | None:
     root = os.environ.get("FEDPROOF_DATA")
-    return sorted((Path(root).expanduser() / name).glob(pattern)) if root else []
+    return Path(root).expanduser() / name if root else None
+
+
+def local(name: str, pattern: str) -> list[Path]:
+    return sorted(place.glob(pattern)) if (place := folder(name)) else []
 
 
 def all_local(name: str, files: list[str]) -> list[Path]:

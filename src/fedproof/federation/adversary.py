@@ -3,25 +3,22 @@
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from fedproof.attacks.base import AttackerView, ClientAttack, Coalition, DataAttack, Insight, PoisonerView, UpdateAttack
+from fedproof.attacks.workbench import Workbench
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.updates import Updates
-from fedproof.data import Examples, Holdings
 from fedproof.kernels.jit import Array
-from fedproof.training import Training
-from fedproof.training.evaluation import input_gradients
 from fedproof.training.layout import Weights
-from fedproof.training.local import Assignment, Overlay, Trainer
+from fedproof.training.local import Overlay, Trainer
 
 Rehearsal = Callable[[Updates], Tensor]
-
-_SURROGATE = Training(optimizer="adam", steps=1000)
 
 
 @dataclass(frozen=True)
@@ -33,13 +30,16 @@ class Gang:
 
 class Adversary:
     def __init__(self, gangs: Mapping[int, Gang], clients: Trainer, start: Weights, rounds: int, key: Key) -> None:
-        self._clients, self._start, self._key = clients, start, key
+        self._clients, self._key = clients, key
         self._gangs: list[Gang] = []
         for index, gang in gangs.items():
             if gang.coalition.attackers:
                 with blamed_on(index):
                     self._check(gang, rounds)
                 self._gangs.append(gang)
+        rows, owners = clients.holdings.rows, clients.holdings.owners
+        self._benches = [Workbench(clients, rows[gang.members[owners]], start) for gang in self._gangs]
+        self.states: list[dict[str, Any]] = [{} for _ in self._gangs]
         self.members = np.any([np.zeros(len(clients.holdings)), *(gang.members for gang in gangs.values())], axis=0)
 
     def among(self, ids: Array, round_number: int) -> Array:
@@ -64,19 +64,25 @@ class Adversary:
                 for row in np.flatnonzero(gang.members[ids]).tolist():
                     updates[row] *= gang.attack.boost
 
-    def craft(self, honest: Updates, round_number: int, aggregate: Rehearsal, f: int) -> list[tuple[int, Tensor]]:
+    def craft(
+        self, honest: Updates, model: Weights, round_number: int, aggregate: Rehearsal, f: int
+    ) -> list[tuple[int, Tensor]]:
         """Each attacker's row, with what it sends instead. No attack sees another's work as honest."""
         crafted: list[tuple[int, Tensor]] = []
-        for index, gang in enumerate(self._active(round_number)):
+        for index, gang in enumerate(self._gangs):
             attack, rows = gang.attack, np.flatnonzero(gang.members[honest.ids])
-            if isinstance(attack, UpdateAttack) and len(rows):
+            if isinstance(attack, UpdateAttack) and attack.is_active(round_number) and len(rows):
                 insight, key = None, self._key.at(round_number, index, int(honest.ids[0]))
                 if attack.sees_everything:
                     benign = np.flatnonzero(~self.among(honest.ids, round_number))
                     insight = Insight(honest, honest.take(benign) if len(benign) else None, aggregate, f)
+                received, own = model[int(rows[0])] if model.is_several else model, honest.take(rows)
+                view = AttackerView(
+                    own, gang.coalition, key, insight, received, self._benches[index], self.states[index]
+                )
                 # A diverging run hands attacks infinities.
                 with np.errstate(all="ignore"), nullcontext() if attack.is_built_in else key.seeding_globals():
-                    vectors = attack.craft(AttackerView(honest.take(rows), gang.coalition, key, insight))
+                    vectors = attack.craft(view)
                 vectors = vectors if attack.is_built_in else honest.accepted(vectors, attack.caption(), len(rows))
                 crafted += zip(rows.tolist(), vectors.expand(len(rows), -1), strict=True)
         return crafted
@@ -92,17 +98,11 @@ class Adversary:
                     for client in np.flatnonzero(gang.members).tolist()
                 ]
                 rows = np.concatenate([held[: max(1, round(gang.attack.share * len(held)))] for held in own])
-                view = PoisonerView(gang.coalition, key, partial(self._surrogate_gradients, np.concatenate(own), key))
+                view = PoisonerView(gang.coalition, key, self._benches[index])
                 overlays.append(
                     (gang.attack, Overlay.of(examples, rows, gang.attack.poison(examples.take(rows), view)))
                 )
         return overlays
-
-    def _surrogate_gradients(self, rows: Array, key: Key, examples: Examples) -> Tensor:
-        engine, steps = self._clients.engine, _SURROGATE.steps_for(rows[:1])
-        trainer = Trainer(engine, _SURROGATE, self._clients.examples, Holdings.of_one(rows))
-        change = trainer.train(Assignment(self._start, np.zeros(1, np.int64), steps, _SURROGATE.base_rate, key))
-        return input_gradients(engine, self._start + change[0], examples)
 
     def _active(self, round_number: int) -> list[Gang]:
         return [gang for gang in self._gangs if gang.attack.is_active(round_number)]

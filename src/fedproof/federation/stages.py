@@ -19,6 +19,7 @@ from fedproof.core.keys import Key
 from fedproof.core.records import Id
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
+from fedproof.data.dataset import Domain
 from fedproof.kernels.jit import Array
 from fedproof.rules import ServerView
 from fedproof.rules.pipeline import Pipeline, screen
@@ -73,6 +74,7 @@ class Federation:
     ids: Sequence[Id]  # of all clients
     members: Array  # the numbers of those that take part
     clients: Trainer
+    domain: Domain
     trusted: Examples
     server: Trainer | None  # trains on the trusted set, if the defence needs that
     defence: Pipeline
@@ -88,7 +90,10 @@ class Federation:
     def assignment(self, model: Weights, ids: Array, steps: Array, number: int) -> Assignment:
         recipe = self.clients.recipe
         rate = recipe.base_rate * recipe.schedule.scale(number - 1, self.rounds)
-        return Assignment(model, ids, steps, rate, self.key.at("batches", number), self.adversary.overlays(number))
+        sparring = recipe.adversarial.sparring(number, self.domain) if recipe.adversarial else None
+        return Assignment(
+            model, ids, steps, rate, self.key.at("batches", number), self.adversary.overlays(number), sparring
+        )
 
     def train(self, model: Weights, ids: Array, number: int, reference: Tensor | None = None) -> Weights:
         """What these clients choose to send, given one model or one each."""
@@ -97,7 +102,9 @@ class Federation:
         trained = self.clients.train(self.assignment(model, ids, steps, number))
         self.adversary.boost(trained.parameters, ids, number)
         honest = Updates.of(trained.parameters, ids, sizes)
-        for row, vector in self.adversary.craft(honest, number, partial(self._rehearse, reference, number), self.f):
+        for row, vector in self.adversary.craft(
+            honest, model, number, partial(self._rehearse, reference, number), self.f
+        ):
             trained.parameters[row] = vector
         return trained
 

@@ -1,7 +1,7 @@
 """Models. `CNN().build((1, 28, 28), 10)` gives the plain module that a run's weights load into."""
 
 from .base import Model
-from .standard import CNN, MLP, LeNet, Linear
+from .standard import CNN, MLP, LeNet, Linear, StridedCNN
 from .text import TextCNN
 
-__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model", "TextCNN"]
+__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model", "StridedCNN", "TextCNN"]

@@ -37,15 +37,7 @@ class Model(Component):
         module = self.build_for_words(tuple(sample.shape[1:]), classes, vectors).cpu().float()
         embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
         takes_floats = sample.is_floating_point() or not embeds
-        try:
-            with torch.no_grad():  # this also gives lazy layers their size
-                scores = module.eval()(sample.to(torch.float32 if takes_floats else torch.int64, copy=True))
-        except Exception as error:
-            batch = f"{'floats' if takes_floats else 'integers'} of shape {tuple(sample.shape)}"
-            raise InputError(f"it fails on a batch of {batch} ({describe(error)})") from error
-        if not isinstance(scores, Tensor) or scores.shape != (2, classes):
-            found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
-            raise InputError(f"for 2 examples it should return scores of shape (2, {classes}), not {found}")
+        scores_for(module, sample.to(torch.float32 if takes_floats else torch.int64), classes)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("it has no trainable parameters")
         if any(parameter.is_complex() for parameter in module.parameters()):
@@ -101,6 +93,20 @@ class OwnModel(Adopted, Model):
         if isinstance(self.target, nn.Module):  # it may have been trained
             _forget(module)
         return module
+
+
+@torch.no_grad()
+def scores_for(module: nn.Module, sample: Tensor, classes: int | None = None) -> Tensor:
+    """Try a module on two inputs. This also gives lazy layers their size."""
+    try:
+        scores = module.eval()(sample.clone())
+    except Exception as error:
+        batch = f"{'floats' if sample.is_floating_point() else 'integers'} of shape {tuple(sample.shape)}"
+        raise InputError(f"it fails on a batch of {batch} ({describe(error)})") from error
+    if not (isinstance(scores, Tensor) and scores.ndim == 2 and scores.shape == (2, classes or scores.shape[1])):
+        found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+        raise InputError(f"for 2 examples it should return scores of shape (2, {classes or 'classes'}), not {found}")
+    return scores
 
 
 @torch.no_grad()

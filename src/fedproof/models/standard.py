@@ -60,6 +60,30 @@ class CNN(Model):
         return module
 
 
+class StridedCNN(Model):
+    """16 filters of 5x5 and 32 of 4x4, both with stride 2, then 100 units. It is quick to train adversarially."""
+
+    name: ClassVar[str] = "strided-cnn"
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        channels, height, width = _image(self.name, shape)
+        layers: list[nn.Module] = []
+        for inputs, filters, size in [(channels, 16, 5), (16, 32, 4)]:
+            padding = 0 if min(shape[1:]) >= 20 else size // 2
+            layers += [nn.Conv2d(inputs, filters, size, 2, padding), nn.ReLU()]
+            height, width = ((side + 2 * padding - size) // 2 + 1 for side in (height, width))
+        return nn.Sequential(*layers, *_dense(32 * height * width, 100, classes))
+
+
+def _image(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    if len(shape) != 3 or min(shape[1:]) < 4:
+        raise InputError(
+            f"{name} needs images of shape (channels, height, width), at least 4x4, but the inputs have"
+            f" shape {shape}; use linear or mlp"
+        )
+    return shape
+
+
 def _dense(*widths: int) -> list[nn.Module]:
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return [nn.Flatten(), *layers[:-1]]
@@ -68,12 +92,7 @@ def _dense(*widths: int) -> list[nn.Module]:
 def _convolutions(
     name: str, shape: tuple[int, ...], filters: tuple[int, int], size: int
 ) -> tuple[list[nn.Module], int]:
-    if len(shape) != 3 or min(shape[1:]) < 4:
-        raise InputError(
-            f"{name} needs images of shape (channels, height, width), at least 4x4, but the inputs have"
-            f" shape {shape}; use linear or mlp"
-        )
-    channels, height, width = shape
+    channels, height, width = _image(name, shape)
     padding = 0 if min(height, width) >= 20 else size // 2  # a small image would shrink to nothing
     layers: list[nn.Module] = []
     for pair in pairwise((channels, *filters)):

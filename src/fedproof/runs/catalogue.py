@@ -12,7 +12,7 @@ from fedproof.core.files import write_atomically
 from fedproof.core.settings import Settings
 from fedproof.data import Holdout
 from fedproof.federation.failures import Failures
-from fedproof.training import Augment, Training
+from fedproof.training import Adversarial, Augment, Ramp, Training
 from fedproof.training.evaluation import Evaluation
 
 from .experiment import Audit, Experiment
@@ -20,7 +20,7 @@ from .spec import storable
 
 _TABLES: dict[str, type[Settings]] = {
     "spec": Experiment, "training": Training, "holdout": Holdout, "evaluation": Evaluation, "audit": Audit,
-    "certify": Certify, "augment": Augment, "failures": Failures,
+    "certify": Certify, "augment": Augment, "adversarial": Adversarial, "ramp": Ramp, "failures": Failures,
 }  # fmt: skip
 _ORDER = [
     "rule",

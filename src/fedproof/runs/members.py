@@ -71,9 +71,7 @@ class Members:
         engine, model = self.workshop.blank(held_out)
         with torch.no_grad(), exactly(setup.device):
             trainer = Trainer(engine, self._given.training, examples, setup.population.holdings)
-            domain = setup.dataset.domain
-            if encoder:
-                domain = Domain(domain.classes, encoder.features, held_out.cpu())
+            domain = Domain(setup.dataset.classes, encoder, held_out[: len(setup.population.test.examples)].cpu())
             key = setup.federation.key.at("member", *clients)
             trained = self._play(trainer, model, numbers, domain, key, after_round)
             return self.workshop.member(trained, encoder, held_out)
@@ -118,6 +116,7 @@ class Members:
             whole,
             members=numbers,
             clients=trainer,
+            domain=domain,
             server=whole.server and Trainer(trainer.engine, trainer.recipe, trainer.examples, whole.server.holdings),
             defence=defence,
             f=f,

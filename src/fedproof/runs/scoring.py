@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from fedproof.core.records import Robustness
 from fedproof.data.population import HeldOut
 from fedproof.kernels.jit import Array
 from fedproof.training.evaluation import Score, evaluate
 from fedproof.training.layout import Weights
+from fedproof.training.pgd import Threat
+from fedproof.training.robustness import measure
 
 from .setup import Setup
 
@@ -14,7 +17,7 @@ _MODELS_IN_A_CURVE, _CLIENTS_LISTED = 10, 1000
 
 class Scorer:
     def __init__(self, setup: Setup, held_out: HeldOut) -> None:
-        self._engine, self._members = setup.engine, setup.federation.members
+        self._setup, self._engine, self._members = setup, setup.engine, setup.federation.members
         self._examples, self._owners = held_out.examples.to(setup.device), held_out.owners
         self._clients = len(setup.population.ids)
         left_out = setup.federation.adversary.members | setup.experiment.topology.gone(setup.federation)
@@ -37,6 +40,15 @@ class Scorer:
             for row, c in enumerate(self._members.tolist())
         }
         return [found.get(client) for client in range(self._clients)]
+
+    def robustness(self, model: Weights) -> Robustness | None:
+        plan, key = self._setup.experiment.evaluation, self._setup.federation.key.at("robustness")
+        if not plan.epsilon:
+            return None
+        models = [model[row] for row in self._judged.tolist()] if model.is_several else [model]
+        return measure(
+            self._engine, models, self._examples, Threat.of(plan.epsilon, self._setup.dataset.domain), plan, key
+        )
 
     def representative(self, model: Weights) -> Weights:
         return model[int(self._judged[0])] if model.is_several else model

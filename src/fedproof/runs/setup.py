@@ -68,6 +68,11 @@ def set_up(experiment: Experiment) -> Setup:
     with blamed_on("training.augment"):
         if recipe.augment:
             recipe.augment.check(population.train.x)
+    with blamed_on("training.adversarial"):
+        if recipe.adversarial:
+            recipe.adversarial.check(cast.dataset.domain)
+    with blamed_on("evaluation"):
+        experiment.evaluation.check(cast.dataset.domain)
     with blamed_on("training"):
         recipe.check_momentum(holdings.sizes, experiment.rounds)
     defence, sizes = Pipeline(*(stage.renewed() for stage in experiment.rule)), topology.rule_sizes(members, cast.edges)
@@ -101,6 +106,7 @@ def set_up(experiment: Experiment) -> Setup:
         ids=population.ids,
         members=members,
         clients=clients,
+        domain=cast.dataset.domain,
         trusted=trusted,
         server=Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None,
         defence=defence,
@@ -129,10 +135,12 @@ def cast_of(experiment: Experiment) -> Cast:
 
 
 def _completed(experiment: Experiment, dataset: Dataset) -> Experiment:
-    """With the defaults that follow from the data: the partition, and the class that is fought over."""
+    """With the defaults that follow from the data: the partition, the class that is fought over, and epsilon."""
     partition = experiment.partition or (Natural() if dataset.sites else IID())
     target = dataset.classes[0] if partition.victim is None else partition.victim
     attacks = [attack.aimed_at(target) for attack in experiment.attacks]
+    if (adversarial := experiment.training.adversarial) and not experiment.evaluation.epsilon:
+        experiment = experiment.but(evaluation=experiment.evaluation.but(epsilon=adversarial.final_epsilon or None))
     return experiment.but(partition=partition, attacks=attacks, selection=experiment.selection.aimed_at(target))
 
 

@@ -84,6 +84,7 @@ class _Examiner:
             target=None if setup.cast.target is None else setup.dataset.classes[setup.cast.target],
             client_attack_success=self._triggered.accuracies(model) if self._triggered else [],
             identification=ledger.identification(),
+            robust_accuracy=self.test.robustness(model),
             validation_accuracy=validation.accuracy if validation else None,
             validation_loss=validation.loss if validation else None,
             client_validation_loss=validator.by_client(model, validation)[1] if validation else [],

@@ -2,7 +2,7 @@
 
 from statistics import fmean, stdev
 
-from fedproof.core.records import Average, Run
+from fedproof.core.records import Average, RobustAverage, Run
 
 
 def average(runs: list[Run]) -> Average:
@@ -14,6 +14,7 @@ def average(runs: list[Run]) -> Average:
             status="not applicable", accuracy=None, spread=None, validation_accuracy=None, seeds=0, reason=reason
         )
     accuracies = [outcome.accuracy for outcome in outcomes]
+    robust = [outcome.robust_accuracy for outcome in outcomes if outcome.robust_accuracy]
     return Average(
         status="diverged" if any(outcome.status == "diverged" for outcome in outcomes) else "finished",
         accuracy=fmean(accuracies),
@@ -21,6 +22,13 @@ def average(runs: list[Run]) -> Average:
         validation_accuracy=mean_of([outcome.validation_accuracy for outcome in outcomes]),
         target_accuracy=mean_of([outcome.target_accuracy for outcome in outcomes]),
         attack_success=mean_of([outcome.attack_success for outcome in outcomes]),
+        robust_accuracy=RobustAverage(
+            worst=fmean(each.worst for each in robust),
+            pgd=fmean(each.pgd for each in robust),
+            masked=any(each.masked for each in robust),
+        )
+        if robust
+        else None,
         seeds=len(outcomes),
         reason=None,
     )

@@ -2,25 +2,50 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.settings import Count, Settings
 from fedproof.data import Examples
+from fedproof.data.dataset import Domain
 from fedproof.kernels.jit import Array
 
-from .engines import Engine
+from .engines import Batch, Engine
 from .layout import Weights
 from .loss import cross_entropy_slopes
+from .pgd import Threat
 
 
 class Evaluation(Settings):
-    """When the model is scored on the test set. It always is after the last round."""
+    """When the model is scored on the test set, which it always is after the last round, and how it is attacked."""
 
     every: Count | None = None
     """Rounds between scores. Left out: a twentieth of the run."""
+    epsilon: Annotated[float, Field(gt=0, le=1e15)] | None = None
+    """Attack the final model's inputs by this much, in the data's own units. Left out: as in adversarial training."""
+    examples: Count = 1000
+    """The most test examples that are attacked. They are the same for every seed."""
+    steps: Annotated[int, Field(ge=1, le=10**4)] = 100
+    """Steps of each search."""
+    step: Annotated[float, Field(gt=0, le=2)] = 0.1
+    """PGD's step, as a share of epsilon."""
+    restarts: Annotated[int, Field(ge=1, le=1000)] = 2
+    """Further random starts of PGD, and the starts of the margin attack."""
+
+    def check(self, domain: Domain) -> None:
+        if self.epsilon:
+            with blamed_on("epsilon"):
+                Threat.of(self.epsilon, domain)
+        elif changed := [
+            key for key, value in self if key != "every" and value != type(self).model_fields[key].default
+        ]:
+            raise InputError("has no effect without `epsilon`", changed[0])
 
     def is_due(self, done: int, rounds: int) -> bool:
         return done == rounds or done % (self.every or -(-rounds // 20)) == 0
@@ -68,8 +93,8 @@ def input_gradients(engine: Engine, model: Weights, examples: Examples) -> Tenso
     out = torch.empty_like(examples.x)
 
     def fill(part: slice) -> None:
-        labels = examples.y[part]
-        out[part] = engine.input_gradients(model, examples.x[part], lambda z: cross_entropy_slopes(z, labels))
+        batch, slopes = Batch.of_one(examples.x[part]), partial(cross_entropy_slopes, labels=examples.y[part])
+        out[part] = engine.input_gradients(model[None], batch, slopes)
 
     engine.each(fill, engine.slices(len(examples)))
     return out

@@ -25,7 +25,7 @@ class Weights:
     def repeated(self, count: int) -> "Weights":
         return Weights(self.parameters.repeat(count, 1), self.buffers.repeat(count, 1))
 
-    def __getitem__(self, rows: int | slice | Tensor) -> "Weights":
+    def __getitem__(self, rows: int | slice | Tensor | None) -> "Weights":
         return Weights(self.parameters[rows], self.buffers[rows])
 
     def __add__(self, change: "Weights") -> "Weights":

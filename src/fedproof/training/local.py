@@ -1,6 +1,6 @@
 """A round of local training: one model out, an update from each client back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,9 +14,10 @@ from fedproof.kernels import sampling
 from fedproof.kernels.devices import has_kernels
 from fedproof.kernels.jit import Array, aligned
 
+from .adversarial import Sparring
 from .engines import Batch, Engine
 from .layout import Weights
-from .loss import cross_entropy_slopes
+from .loss import Objective, mean_cross_entropy
 from .optimizers import Memory
 from .recipe import Training
 
@@ -55,14 +56,18 @@ class Assignment:
     rate: float
     key: Key
     overlays: Sequence[Overlay] = ()
+    sparring: Sparring | None = None
 
 
 class Trainer:
     """Trains clients in groups, a step of the whole group at a time. It holds their optimisers' memories."""
 
-    def __init__(self, engine: Engine, recipe: Training, examples: Examples, holdings: Holdings) -> None:
+    def __init__(
+        self, engine: Engine, recipe: Training, examples: Examples, holdings: Holdings,
+        objective: Objective = mean_cross_entropy,
+    ) -> None:  # fmt: skip
         self.engine, self.recipe, self.examples, self.holdings = engine, recipe, examples, holdings
-        self.optimizer = recipe.make_optimizer()
+        self.optimizer, self._objective = recipe.make_optimizer(), objective
         self.memories: dict[int, Memory] = {}
         self._batch = min(recipe.batch, int(holdings.sizes.max()))
         self._out: Weights | None = None
@@ -81,6 +86,11 @@ class Trainer:
             self.engine.each(partial(self._take_steps, task, self._out), hands)
         return self._out
 
+    def train_one(self, model: Weights, key: Key) -> Weights:
+        """The model after the first client's round at the recipe's own rate."""
+        steps = self.recipe.steps_for(self.holdings.sizes[:1])
+        return model + self.train(Assignment(model, np.zeros(1, np.int64), steps, self.recipe.base_rate, key))[0]
+
     def gather(self, rows: Array, overlays: Sequence[Overlay]) -> Examples:
         """These training examples as their clients have them."""
         examples = _gather(self.examples, rows)
@@ -92,13 +102,13 @@ class Trainer:
         """Clients share the received weights and never need their own, which saves most memory traffic."""
         ids, updates = task.ids[group], out[group]
         start = task.model[group] if task.model.is_several else task.model
-        ((batch, labels),) = self._batches(task, ids, task.steps[group])
         models = Weights(torch.atleast_2d(start.parameters), updates.buffers.copy_(start.buffers))
+        ((batch, labels),) = self._batches(task, ids, task.steps[group], models)
         if self.optimizer.vectors_kept or self.recipe.weight_decay:
             self._directions(models, batch, labels, self._memories(ids, updates), updates.parameters)
             updates.parameters.mul_(-task.rate)
         else:
-            self.engine.gradients(models, batch, _mean_loss(batch, labels, -task.rate), updates.parameters)
+            self.engine.gradients(models, batch, self._objective(batch, labels, -task.rate), updates.parameters)
         updates.buffers.sub_(start.buffers)
 
     def _take_steps(self, task: Assignment, out: Weights, group: Array) -> None:
@@ -107,7 +117,7 @@ class Trainer:
         local = Weights(*(_rows_like(part, len(ids)).copy_(part) for part in (start.parameters, start.buffers)))
         models, directions = local, _rows_like(start.parameters, len(ids))
         memories = self._memories(ids, local)
-        for batch, labels in self._batches(task, ids, task.steps[group]):
+        for batch, labels in self._batches(task, ids, task.steps[group], local):
             if (active := batch.models) < len(directions):
                 models, directions, memories = local[:active], directions[:active], memories[:active]
             self._directions(models, batch, labels, memories, directions)
@@ -116,7 +126,7 @@ class Trainer:
         out.buffers.index_copy_(0, places, local.buffers.sub_(start.buffers))
 
     def _directions(self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor) -> None:
-        self.engine.gradients(models, batch, _mean_loss(batch, labels, 1.0), out)
+        self.engine.gradients(models, batch, self._objective(batch, labels, 1.0), out)
         if self.recipe.weight_decay:
             out.add_(models.parameters, alpha=self.recipe.weight_decay)
         self.optimizer.steer(out, memories)
@@ -128,7 +138,8 @@ class Trainer:
                 kept[client] = self.optimizer.fresh(like.parameters[0])
         return [kept[client] for client in ids.tolist()]
 
-    def _batches(self, task: Assignment, ids: Array, steps: Array) -> Iterator[tuple[Batch, Tensor]]:
+    def _batches(self, task: Assignment, ids: Array, steps: Array, models: Weights) -> Iterator[tuple[Batch, Tensor]]:
+        """Adversarial examples are made against `models` as they are when the batch is asked for."""
         starts = np.zeros((steps[0], len(ids) + 1), np.int64)
         rows = np.empty((steps[0], len(ids) * self._batch), np.int64)
         key, held, whole_epochs = np.uint64(task.key.value), self.holdings, self.recipe.epochs is not None
@@ -138,20 +149,14 @@ class Trainer:
             chosen, augment = rows[step, : edges[-1]], self.recipe.augment
             examples = self.gather(chosen, task.overlays)
             x = augment.apply(examples.x, chosen, task.key.at("augment", step)) if augment else examples.x
-            yield Batch(x, edges, partial(_module_key, task.key, ids, step)), examples.y
+            batch = Batch(x, edges, partial(_module_key, task.key, ids, step))
+            if task.sparring:
+                task.sparring.harden(self.engine, models[:active], batch, examples.y, chosen, task.key.at("pgd", step))
+            yield batch, examples.y
 
 
 def _module_key(key: Key, ids: Array, step: int, position: int) -> Key:
     return key.at("module", int(ids[position]), step)
-
-
-def _mean_loss(batch: Batch, labels: Tensor, factor: float) -> Callable[[Tensor], Tensor]:
-    """The slopes of `factor` times each client's mean loss."""
-    if batch.models == 1:
-        return partial(cross_entropy_slopes, labels=labels, scale=factor / len(labels))
-    sizes = batch.starts[1:] - batch.starts[:-1]
-    scale = torch.from_numpy((factor / sizes).astype(np.float32).repeat(sizes)[:, None]).to(labels.device)
-    return partial(cross_entropy_slopes, labels=labels, scale=scale)
 
 
 def _gather(examples: Examples, rows: Array) -> Examples:

@@ -9,6 +9,7 @@ from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.settings import Count, Decay, Settings
 from fedproof.kernels.jit import Array
 
+from .adversarial import Adversarial
 from .augment import Augment
 from .optimizers import Optimizer, OptimizerName
 from .schedules import Constant, Schedule
@@ -39,6 +40,8 @@ class Training(Settings):
     """How the rate changes over the rounds."""
     augment: Augment | None = None
     """Random shifts, flips, turns and stretches of the training images."""
+    adversarial: Adversarial | None = None
+    """Adversarial training: PGD examples replace a share of each batch."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

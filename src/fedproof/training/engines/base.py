@@ -53,8 +53,8 @@ class Engine(ABC):
         """One model's output, in evaluation mode."""
 
     @abstractmethod
-    def input_gradients(self, model: Weights, x: Tensor, slopes: Slopes) -> Tensor:
-        """The gradient with respect to the inputs of one model, in evaluation mode."""
+    def input_gradients(self, models: Weights, batch: Batch, slopes: Slopes) -> Tensor:
+        """The gradient with respect to the inputs, in evaluation mode. `models` are as for `gradients`."""
 
     @abstractmethod
     def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:

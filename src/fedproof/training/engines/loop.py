@@ -3,6 +3,7 @@
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
@@ -60,10 +61,10 @@ class Loop(Engine):
         with self._replica(model.parameters, model.buffers) as replica, torch.no_grad():
             return self._forward(replica, Batch.of_one(x.clone()), training=False)
 
-    def input_gradients(self, model: Weights, x: Tensor, slopes: Slopes) -> Tensor:
-        with self._replica(model.parameters, model.buffers) as replica, torch.enable_grad():
-            x = x.detach().requires_grad_()
-            return pull_back(self._forward(replica, Batch.of_one(x.clone()), training=False), slopes, [x])[0]
+    def input_gradients(self, models: Weights, batch: Batch, slopes: Slopes) -> Tensor:
+        with self._replica(models.parameters[0], models.buffers[0]) as replica, torch.enable_grad():
+            x = batch.x.detach().requires_grad_()
+            return pull_back(self._forward(replica, replace(batch, x=x.clone()), training=False), slopes, [x])[0]
 
     def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         return [slice(model, model + 1) for model in range(models)]
@@ -103,4 +104,6 @@ class Loop(Engine):
 def pull_back(scores: Tensor, slopes: Slopes, sources: list[Tensor]) -> list[Tensor]:
     # Handing autograd the slopes as `grad_outputs` would make it import SymPy, which takes a second.
     surrogate = (scores * slopes(scores.detach())).sum()
+    if not surrogate.requires_grad:  # the module cuts its own graph
+        return [torch.zeros_like(source) for source in sources]
     return [gradient.to_dense() for gradient in torch.autograd.grad(surrogate, sources, materialize_grads=True)]

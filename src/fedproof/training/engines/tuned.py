@@ -40,19 +40,20 @@ class Tuned(Engine):
         run = Pass(Batch.of_one(x), model.parameters.numpy()[None], keeps_graph=False)
         return torch.from_numpy(_forward(self.evaluating, run)[0])
 
-    def input_gradients(self, model: Weights, x: Tensor, slopes: Slopes) -> Tensor:
-        run = Pass(Batch.of_one(x), model.parameters.numpy()[None], keeps_graph=True)
+    def input_gradients(self, models: Weights, batch: Batch, slopes: Slopes) -> Tensor:
+        run = Pass(batch, models.parameters.numpy(), keeps_graph=True)
         flow, saved = _forward(self.evaluating, run)
         flow = _slopes_at(flow, slopes)
         for layer in reversed(self.evaluating):
             flow = layer.backward(flow, saved.pop(), run, None, onward=True)
-        return torch.from_numpy(flow).view(x.shape)
+        return torch.from_numpy(flow).view(batch.x.shape)
 
     def groups(self, models: int, batch: int, steps: int = 1) -> list[slice]:
         at_once = min(_GROUP_COST // self._cost, _GROUP_VALUES // self._values) // max(batch, 16)
         if steps > 1:  # each model then has weights and a gradient of its own to keep in the cache
             at_once = min(at_once, _GROUP_VALUES // (2 * self.layout.parameters.size))
-        return cut(models, -(-models // max(at_once, 1)))
+        worth_two = models * batch * self._cost > _SLICE_COST  # even if one group could hold them all
+        return cut(models, max(-(-models // max(at_once, 1)), 1 + worth_two))
 
     def slices(self, examples: int) -> list[slice]:
         # Each slice repacks the weights, which only enough examples can pay for.
