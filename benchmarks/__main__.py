@@ -4,11 +4,12 @@ import argparse
 
 import torch
 
-from . import damage, limits, modules, rounds, rules, scale
+from . import adversarial, damage, limits, modules, rounds, rules, scale
 
 SECTIONS = {
     "rounds": rounds.fedsgd,
     "local": rounds.local_training,
+    "adversarial": adversarial.rounds,
     "rules": rules.alone,
     "damage": damage.searched_alie,
     "evaluation": modules.evaluation,

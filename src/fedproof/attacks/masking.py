@@ -16,7 +16,7 @@ from .base import AttackerView, InformedAttack
 from .search import longest_picked, unit
 
 _DISTILLING = Training(optimizer="adam", lr=0.001, steps=2000)
-_SHRINK = 0.8
+_SHRINK = 0.9
 
 
 class GradientMasking(InformedAttack):
@@ -27,8 +27,8 @@ class GradientMasking(InformedAttack):
 
     name: ClassVar[str] = "gradient-masking"
 
-    method: Literal["distillation", "inflation"] = "distillation"
-    """Head for a defensively distilled model, or grow the weights directly while training on clean examples."""
+    method: Literal["inflation", "distillation"] = "inflation"
+    """Grow the weights while training on clean examples, or head for a defensively distilled model."""
     temperature: Annotated[float, Field(gt=1, le=1e6)] = 100.0
     """What the scores are divided by while the attackers train."""
 
@@ -44,7 +44,7 @@ class GradientMasking(InformedAttack):
         return direction * longest_picked(view, direction, _SHRINK, longest)
 
     def _distilled(self, view: AttackerView) -> Tensor:
-        """Trained once and in full. A student that starts afresh in each round never gets far enough."""
+        """The weights of a student of the teacher's soft labels. Both start from the global model."""
         bench, hot = view.bench, partial(tempered_cross_entropy, temperature=self.temperature)
         teacher = bench.train(view.model, _DISTILLING, view.key.at("teacher"), objective=hot)
         soft = (scores(bench.engine, teacher, bench.examples.x) / self.temperature).softmax(dim=1)

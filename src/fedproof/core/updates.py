@@ -81,6 +81,9 @@ class Updates:
     def dot(self, vector: Tensor) -> Array:
         return self._rows.dot(vector)
 
+    def squared_distances_to(self, point: Tensor) -> Array:
+        return self._rows.squared_distances_to(point)
+
     def accepted(self, value: Any, author: str, rows: int | None = None) -> Tensor:
         """What a user's code returned, as one update or as `rows` of them."""
         shapes = [(self.d,), *([(rows, self.d)] if rows else [])]
@@ -209,6 +212,9 @@ class _Joined(Updates):
 
     def dot(self, vector: Tensor) -> Array:
         return self._extended(self._base.dot(vector), self._newcomer.dot(vector))
+
+    def squared_distances_to(self, point: Tensor) -> Array:
+        return self._extended(self._base.squared_distances_to(point), self._newcomer.squared_distances_to(point))
 
     def weighted_sum(self, weights: Array) -> Tensor:
         old, new = weights[: self._base.n], weights[self._base.n :]

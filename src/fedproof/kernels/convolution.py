@@ -13,7 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import Array, aligned, helper, kernel
-from .matmul import NONE, multiply, padded, transpose
+from .matmul import NONE, ONE, multiply, padded, transpose
 from .simd import (
     LANES,
     Pointer,
@@ -236,6 +236,24 @@ def has_small_patches(shape: Geometry) -> bool:
     return -(-len(shape.taps) // 8) * 4 * shape.corners.shape[1] * padded(shape.filters) // LANES < 4 * shape.filters
 
 
+@helper
+def _unpool(
+    slopes: Pointer, winners: Pointer, cells: int, window: int, filters: int, out: Pointer, stride: int, sums: Pointer
+) -> None:
+    """The slopes before pooling and ReLU, a row for each patch. Each filter's total is added to `sums`."""
+    zero = zeros(slopes, LANES)
+    for j in range(0, filters, LANES):
+        gains = zero
+        for cell in range(cells):
+            winner = load_first(at(winners, cell * filters + j), filters - j, zero)
+            gain = if_greater(zero, winner, zero, load_first(at(slopes, cell * filters + j), filters - j, zero))
+            gains = add(gains, gain)
+            for row in range(window):
+                gap = subtract(winner, splat(row, zero))
+                store(at(out, (cell * window + row) * stride + j), if_greater(fma(gap, gap, zero), zero, zero, gain))
+        _add_at(at(sums, j), gains)
+
+
 @kernel
 def weight_gradients_of_small_patches(
     x: Array, starts: Array, slopes: Array, winners: Array, offset: int, biases: int,
@@ -251,18 +269,8 @@ def weight_gradients_of_small_patches(
         _clear(sums, (depth + 1) * stride)
         for example in range(starts[model], starts[model + 1]):
             _paint(at(x, example * x.shape[1]), x.shape[1], shape.runs, canvas)
-            for j in range(0, filters, LANES):
-                gains = zero
-                for cell in range(cells):
-                    place = (example * cells + cell) * filters + j
-                    winner = load_first(at(winners, place), filters - j, zero)
-                    gain = if_greater(zero, winner, zero, load_first(at(slopes, place), filters - j, zero))
-                    gains = add(gains, gain)
-                    for row in range(window):
-                        gap = subtract(winner, splat(row, zero))
-                        won = if_greater(fma(gap, gap, zero), zero, zero, gain)
-                        store(at(unpooled, (cell * window + row) * stride + j), won)
-                _add_at(at(bias_sums, j), gains)
+            place = example * cells * filters
+            _unpool(at(slopes, place), at(winners, place), cells, window, filters, unpooled, stride, bias_sums)
             multiply(
                 canvas, taps, depth, corners, cells * window, unpooled, stride, stride, sums, NONE, product, stride
             )
@@ -316,5 +324,31 @@ def input_gradients(
                     if count:
                         patch = at(canvas, corners[cell * window + row])
                         _add_weighted(packed, in_order, offsets, gains, count, patch, spans, vectors)
+            for i in range(len(shape.runs)):
+                _copy(at(canvas, shape.runs[i]), at(out, example * out.shape[1] + i * run), run)
+
+
+@kernel
+def input_gradients_of_small_patches(
+    starts: Array, slopes: Array, winners: Array, weights: Array, offset: int,
+    shape: Geometry, work: Scratch, out: Array,
+) -> None:  # fmt: skip
+    """The same as `input_gradients`, by undoing the pooling and taking plain products."""
+    (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
+    canvas, unpooled, stride = at(work.canvas, 0), at(work.strip, 0), work.strip.shape[1]
+    taps, corners, patches, run = at(shape.taps, 0), at(shape.corners, 0), at(work.packed, 0), out.shape[1] // len(shape.runs)
+    for model in range(len(starts) - 1):
+        matrix = at(weights, model % len(weights) * weights.shape[1] + offset)
+        for example in range(starts[model], starts[model + 1]):
+            place = example * cells * filters
+            _clear(canvas, shape.canvas)
+            _unpool(at(slopes, place), at(winners, place), cells, window, filters, unpooled, stride, patches)
+            for first in range(0, cells * window, STRIP):
+                count, rows = min(STRIP, cells * window - first), at(unpooled, first * stride)
+                multiply(rows, stride, count, ONE, filters, matrix, depth, depth, matrix, NONE, patches, depth)
+                for i in range(count):
+                    patch, values = at(canvas, corners[first + i]), at(patches, i * depth)
+                    for tap in range(depth):
+                        patch[taps[tap]] += values[tap]
             for i in range(len(shape.runs)):
                 _copy(at(canvas, shape.runs[i]), at(out, example * out.shape[1] + i * run), run)

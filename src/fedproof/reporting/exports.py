@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import tomli_w
@@ -34,11 +35,20 @@ def curves_csv(study: Study) -> str:
 
 
 def _csv(rows: list[dict[str, Any]]) -> str:
+    rows = [dict(_flat(row)) for row in rows]
     buffer, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(buffer)
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return buffer.getvalue()
+
+
+def _flat(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if key != "robust_accuracy":
+            yield key, value
+        elif value:
+            yield from ((f"{key}.{part}", figure) for part, figure in dict(value).items())
 
 
 def _cell(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fedproof.core.records import Average
+from fedproof.core.records import AuditCell
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Figure:
     bad: bool = False  # a high value is bad
 
     @classmethod
-    def of(cls, average: Average, labels: dict[str, object]) -> "Figure":
-        return cls(average.accuracy, average.spread, average.status == "diverged", labels, average.reason)
+    def of(cls, cell: AuditCell) -> "Figure":
+        return cls(*cell.ranked, cell.status == "diverged", {"rule": cell.rule, "attack": cell.attack}, cell.reason)
 
     def __str__(self) -> str:
         return "n/a" if self.accuracy is None else f"{100 * self.accuracy:.1f}{'*' * self.diverged}"

@@ -14,6 +14,7 @@ from fedproof.runs.result import Result
 from fedproof.runs.setup import set_up
 from fedproof.runs.spec import Spec, experiment_of
 
+from .metrics import metric_for
 from .ranking import BASELINE, CLEAN, summarize
 from .runner import MAX_RUNS, Job, Out, Runner
 
@@ -68,7 +69,7 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None) -
     table = {key: value for key, value in base.but(audit=plan).table().items() if key not in ("rule", "attacks")}
     for entry in table["audit"]["attacks"]:
         entry.pop("clients", None)
-    return runner.conclude(table, summarize(runs, trusting, attackers, f), runs)
+    return runner.conclude(table, summarize(runs, trusting, attackers, f, metric_for(base)), runs)
 
 
 def _resolved(experiment: Experiment) -> Audit:

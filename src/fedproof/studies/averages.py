@@ -1,5 +1,6 @@
 """Averaging over seeds."""
 
+from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from fedproof.core.records import Average, RobustAverage, Run
@@ -34,6 +35,6 @@ def average(runs: list[Run]) -> Average:
     )
 
 
-def mean_of(values: list[float | None]) -> float | None:
+def mean_of(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

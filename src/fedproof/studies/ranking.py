@@ -1,32 +1,34 @@
 """From an audit's runs to its answer."""
 
-import math
 from itertools import groupby
+from statistics import stdev
 
-from fedproof.core.records import AuditCell, AuditSummary, Outcome, Run, Standing
+from fedproof.core.records import AuditCell, AuditSummary, Run, Standing
 
 from .averages import average, mean_of
+from .metrics import ACCURACY, Metric
 
 CLEAN, BASELINE = "none", "FedAvg baseline"
 
 
-def summarize(runs: list[Run], trusting: set[str], attackers: int, f: int) -> AuditSummary:
+def summarize(runs: list[Run], trusting: set[str], attackers: int, f: int, metric: Metric) -> AuditSummary:
     """`trusting` names the rules that need trusted data."""
     groups = [list(group) for _, group in groupby(runs, key=lambda run: run.labels)]
     baseline = next(group for group in groups if group[0].labels == {"rule": _baseline_label(runs), "attack": CLEAN})
-    accuracy, first = average(baseline).accuracy, baseline[0].outcome
+    accuracy, first = _cell(baseline, metric).ranked[0], baseline[0].outcome
     assert accuracy is not None and first
-    cells = [_cell(group) for group in groups if group[0].labels["rule"] != BASELINE]
+    cells = [_cell(group, metric) for group in groups if group[0].labels["rule"] != BASELINE]
     rows = [
         [cell for cell in row if cell.accuracy is not None] for _, row in groupby(cells, key=lambda cell: cell.rule)
     ]
     standings = [_standing(row, trusting) for row in rows if any(cell.attack != CLEAN for cell in row)]
     ranking = sorted(standings, key=lambda standing: (-standing.worst, -standing.clean))
-    needed = _accuracy_that_shows_learning(first)
+    needed = metric.shows_learning(first)
     candidates = [standing for standing in ranking if min(accuracy, standing.clean) >= needed]
     best, tied = _best([standing for standing in candidates if not standing.needs_trusted_data])
     best_of_all, tied_of_all = _best(candidates)
     return AuditSummary(
+        metric=metric.name,
         recommended=best,
         tied=tied,
         recommended_with_trusted_data=best_of_all,
@@ -46,21 +48,30 @@ def _baseline_label(runs: list[Run]) -> str:
     return next(run.labels["rule"] for run in runs if run.outcome and run.outcome.rule == "mean")
 
 
-def _cell(runs: list[Run]) -> AuditCell:
+def _cell(runs: list[Run], metric: Metric) -> AuditCell:
     over_f = mean_of([run.outcome.rounds_over_f for run in runs if run.outcome])
     dropped = mean_of([run.outcome.updates_dropped for run in runs if run.outcome])
-    return AuditCell(**dict(average(runs)), **runs[0].labels, rounds_over_f=over_f, updates_dropped=dropped)
+    scores = [metric.of(run.outcome) for run in runs if run.outcome]
+    scores = scores if metric is not ACCURACY and len(scores) == len(runs) else []
+    return AuditCell(
+        **dict(average(runs)),
+        **runs[0].labels,
+        rounds_over_f=over_f,
+        updates_dropped=dropped,
+        score=mean_of(scores),
+        score_spread=stdev(scores) if len(scores) > 1 else None,
+    )
 
 
 def _standing(cells: list[AuditCell], trusting: set[str]) -> Standing:
-    clean, worst = cells[0], min(cells, key=lambda cell: cell.accuracy or 0)
+    clean, worst = cells[0], min(cells, key=lambda cell: cell.ranked[0] or 0)
     return Standing(
         rule=clean.rule,
         needs_trusted_data=clean.rule in trusting,
-        clean=clean.accuracy,
-        worst=worst.accuracy,
+        clean=clean.ranked[0],
+        worst=worst.ranked[0],
         worst_attack=worst.attack,
-        spread=worst.spread,
+        spread=worst.ranked[1],
     )
 
 
@@ -72,10 +83,3 @@ def _best(ranking: list[Standing]) -> tuple[str | None, list[str]]:
     return best.rule, [
         other.rule for other in others if best.worst - other.worst <= max(best.spread or 0, other.spread or 0)
     ]
-
-
-def _accuracy_that_shows_learning(outcome: Outcome) -> float:
-    """Clearly more than always guessing the commonest class: by 15% of what is left, and two standard errors."""
-    examples = sum(outcome.class_totals)
-    guess = max(outcome.class_totals) / examples
-    return guess + max(0.15 * (1 - guess), 2 * math.sqrt(guess * (1 - guess) / examples))

@@ -9,6 +9,7 @@ from ..figures import Charts, Line, charts
 from ..tables import Figure, Table
 from ..words import counted, joined, percent, points
 from .base import View, curve
+from .extras import ACCURACY, extras_in, masking
 
 _HOLDS_WITHIN = 0.10  # of FedAvg with no attack
 
@@ -40,9 +41,11 @@ class AuditView(View):
         for cell in audit.cells:
             if cell.rule == (plain or overall).rule and (cell.attack_success or 0) > 0.2:
                 lines.append(
-                    f"The ranking is by accuracy: under {cell.rule}, {cell.attack} succeeds"
+                    f"The ranking is by {audit.metric}: under {cell.rule}, {cell.attack} succeeds"
                     f" {percent(cell.attack_success)} of the time."
                 )
+        masked = [cell for cell in audit.cells if cell.robust_accuracy and cell.robust_accuracy.masked]
+        lines += masking([f"{cell.rule} under {cell.attack}" for cell in masked])
         if audit.seeds == 1:
             lines.append("One seed can't show which differences are chance. Raise audit.seeds to find ties.")
         return lines
@@ -51,7 +54,7 @@ class AuditView(View):
         audit = self.summary
         lines = [
             f"{audit.attackers:,} of {audit.clients:,} clients attack, and rules are given f = {audit.f} unless"
-            f" they set their own. Figures are test accuracy, averaged over {counted(audit.seeds, 'seed')}."
+            f" they set their own. Figures are test {audit.metric}, averaged over {counted(audit.seeds, 'seed')}."
         ]
         if over := max(cell.rounds_over_f or 0 for cell in audit.cells):
             lines.append(f"A round had more than f attackers up to {over:.0f} times a run.")
@@ -64,31 +67,28 @@ class AuditView(View):
         standings = {standing.rule: standing for standing in self.summary.ranking}
         rows: list[list[str | Figure]] = []
         for rule in standings | by_rule:  # the ranked ones first, in their order
-            figures = {cell.attack: Figure.of(cell, {"rule": rule, "attack": cell.attack}) for cell in by_rule[rule]}
+            figures = {cell.attack: Figure.of(cell) for cell in by_rule[rule]}
             worst = figures[standings[rule].worst_attack] if rule in standings else Figure(None)
             rows.append([rule, worst, *figures.values()])
         note = '± is the standard deviation over seeds. "Worst" is the worst among these attacks, not a proof.'
-        return Table("Test accuracy (%) by rule and attack", ["rule", "worst", *figures], rows, note)
+        return Table(f"Test {self.summary.metric} (%) by rule and attack", ["rule", "worst", *figures], rows, note)
 
     def page_tables(self) -> list[Table]:
         """Backdoors and attacks on one class barely move overall accuracy, so they get tables of their own."""
-        tables = [self.table()]
-        for key, caption in [
-            ("attack_success", "Backdoor success (%)"),
-            ("target_accuracy", "Accuracy on the target class (%)"),
-        ]:
-            cells = [cell for cell in self.summary.cells if getattr(cell, key) is not None]
-            if attacks := list(dict.fromkeys(cell.attack for cell in cells)):
-                values = {(cell.rule, cell.attack): getattr(cell, key) for cell in cells}
+        cells, metric, tables = self.summary.cells, self.summary.metric, [self.table()]
+        for extra in [ACCURACY, *extras_in(cells)]:
+            if extra.title.lower() != metric:
+                values = {(cell.rule, cell.attack): value for cell in cells if (value := extra.of(cell)) is not None}
+                attacks = list(dict.fromkeys(attack for _, attack in values))
                 rows: list[list[str | Figure]] = [
-                    [rule, *(Figure(values.get((rule, attack)), bad=key == "attack_success") for attack in attacks)]
-                    for rule in dict.fromkeys(cell.rule for cell in cells)
+                    [rule, *(Figure(values.get((rule, attack)), bad=extra.bad) for attack in attacks)]
+                    for rule in dict.fromkeys(rule for rule, _ in values)
                 ]
-                tables.append(Table(caption, ["rule", *attacks], rows))
+                tables += [Table(f"{extra.title} (%)", ["rule", *attacks], rows)] if rows else []
         return tables
 
     def rows(self) -> list[dict[str, Any]]:
-        return [{"rule": cell.rule, "attack": cell.attack} | dict(cell) for cell in self.summary.cells]
+        return [{"rule": cell.rule, "attack": cell.attack} | cell.model_dump() for cell in self.summary.cells]
 
     def plots(self) -> list[Charts]:
         panels: dict[str, dict[str, Line]] = {}

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fedproof.core.records import Evidence, Outcome
+from fedproof.core.records import Evidence, Outcome, Robustness
 
 from .. import graph
 from ..figures import SHARE, Charts, Line, charts
 from ..tables import Figure, Table
-from ..words import counted, percent
+from ..words import counted, percent, points
 from .base import MAX_COLUMNS, View
 
 _VISITS = 60  # of a relay that a chart can show
@@ -82,6 +82,8 @@ def describe(outcome: Outcome) -> list[str]:
         f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
         f"{setting}, and {attackers} {'attacked' if outcome.attackers else 'cheated'}.",
     ]
+    if outcome.robust_accuracy:
+        lines += _robustness(outcome.robust_accuracy)
     if outcome.target_accuracy is not None:
         lines.append(f"On class {outcome.target} it is {percent(outcome.target_accuracy)}.")
     if outcome.attack_success is not None:
@@ -108,6 +110,21 @@ def describe(outcome: Outcome) -> list[str]:
     if outcome.rounds_skipped:
         effect = "a peer trained alone" if outcome.topology == "gossip" else "the model stayed as it was"
         lines.append(f"{counted(outcome.rounds_skipped, 'time')}, too few updates were left for the rule and {effect}.")
+    return lines
+
+
+def _robustness(found: Robustness) -> list[str]:
+    lines = [
+        f"With inputs changed by up to {found.epsilon:g}, {percent(found.worst)} of {found.examples:,} test examples"
+        f" survive every attack. Plain PGD leaves {percent(found.pgd)}, PGD with restarts {percent(found.restarts)},"
+        f" FGSM {percent(found.fgsm)}, the margin attack {percent(found.margin)} and transfer"
+        f" {percent(found.transfer)}."
+    ]
+    if found.masked:
+        lines.append(
+            f"The robustness is masked: plain PGD overstates it by {points(found.pgd - found.worst)}, and the loss has"
+            f" no gradient at {percent(found.vanishing)} of the rightly classified inputs."
+        )
     return lines
 
 

@@ -9,8 +9,7 @@ from ..figures import MAX_LINES, Charts, Line, charts
 from ..tables import Figure, Table
 from ..words import counted, percent, setting, title
 from .base import MAX_COLUMNS, View
-
-_METRICS = {"attack_success": "attack success", "target_accuracy": "target class"}
+from .extras import ACCURACY, Extra, extras_in, masking
 
 
 class SweepView(View):
@@ -28,19 +27,21 @@ class SweepView(View):
             lines.append(
                 f"Best on the validation set: {title(best.settings)}, with {percent(best.accuracy)} on the test set."
             )
-        return lines
+        return lines + masking(
+            [title(row.settings) for row in rows if row.robust_accuracy and row.robust_accuracy.masked]
+        )
 
     def table(self) -> Table:
         def figures(row: SweepRow) -> list[str | Figure]:
             accuracy = Figure(row.accuracy, None, row.status == "diverged", row.settings, row.reason)
             spread = "" if row.spread is None else f"{100 * row.spread:.1f}"
-            return [accuracy, spread, *(self._figure(row, key) for key in self._extras), str(row.seeds)]
+            return [accuracy, spread, *(self._figure(row, extra) for extra in self._extras), str(row.seeds)]
 
         rows = [[*self._settings(row), *figures(row)] for row in self.summary.rows]
         note = "The spread is the standard deviation over seeds."
         return Table(
             "Test accuracy (%)",
-            [*self._keys, "accuracy", "spread", *(_METRICS[key] for key in self._extras), "seeds"],
+            [*self._keys, "accuracy", "spread", *(extra.column for extra in self._extras), "seeds"],
             rows,
             note,
         )
@@ -74,17 +75,17 @@ class SweepView(View):
         return [key for axis in self.summary.axes for key in axis]
 
     @property
-    def _extras(self) -> list[str]:
-        return [key for key in _METRICS if any(getattr(row, key) is not None for row in self.summary.rows)]
+    def _extras(self) -> list[Extra]:
+        return extras_in(self.summary.rows)
 
-    def _figure(self, row: SweepRow, key: str) -> Figure:
-        return Figure(getattr(row, key), labels=row.settings, reason=row.reason, bad=key == "attack_success")
+    def _figure(self, row: SweepRow, extra: Extra) -> Figure:
+        return Figure(extra.of(row), labels=row.settings, reason=row.reason, bad=extra.bad)
 
     def _heat_map(self) -> list[Table]:
         """The second axis across and the others down, showing what the attack is after."""
         if len(self.summary.axes) < 2:
             return []
-        across, metric = self.summary.axes[1], [*self._extras, "accuracy"][0]
+        across, metric = self.summary.axes[1], [*self._extras, ACCURACY][0]
         down = [key for axis in (*self.summary.axes[2:], self.summary.axes[0]) for key in axis]
         grid: dict[tuple[str, ...], dict[str, Figure]] = {}
         for row in self.summary.rows:
@@ -97,11 +98,7 @@ class SweepView(View):
         rows: list[list[str | Figure]] = [
             [*place, *grid[place].values()] for place in sorted(grid, key=lambda place: firsts.index(place[0]))
         ]
-        return [
-            Table(
-                f"{_METRICS.get(metric, 'accuracy').capitalize()} (%), by {across[0]} across", [*down, *columns], rows
-            )
-        ]
+        return [Table(f"{metric.title} (%), by {across[0]} across", [*down, *columns], rows)]
 
     def _settings(self, row: SweepRow) -> list[str | Figure]:
         return [setting(row.settings.get(key)) for key in self._keys]

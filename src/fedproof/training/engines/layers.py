@@ -114,14 +114,15 @@ class Convolution(Weighted):
 
     def backward(self, slopes: Array, saved: Any, run: Pass, out: Array | None, onward: bool) -> Array:
         (x, winners, work), starts = saved, run.batch.starts
+        small = convolution.has_small_patches(self.geometry)
         if out is not None:
-            small = convolution.has_small_patches(self.geometry)
             gradients = convolution.weight_gradients_of_small_patches if small else convolution.weight_gradients
             gradients(x, starts, slopes, winners, self.offset, self.biases, self.geometry, work, out)
         if not onward:
             return slopes
         earlier = aligned(*x.shape)
-        convolution.input_gradients(starts, slopes, winners, run.weights, self.offset, self.geometry, work, earlier)
+        onwards = convolution.input_gradients_of_small_patches if small else convolution.input_gradients
+        onwards(starts, slopes, winners, run.weights, self.offset, self.geometry, work, earlier)
         return earlier
 
 

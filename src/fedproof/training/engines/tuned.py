@@ -52,7 +52,7 @@ class Tuned(Engine):
         at_once = min(_GROUP_COST // self._cost, _GROUP_VALUES // self._values) // max(batch, 16)
         if steps > 1:  # each model then has weights and a gradient of its own to keep in the cache
             at_once = min(at_once, _GROUP_VALUES // (2 * self.layout.parameters.size))
-        worth_two = models * batch * self._cost > _SLICE_COST  # even if one group could hold them all
+        worth_two = models * batch * steps * self._cost > _SLICE_COST  # even if one group could hold them all
         return cut(models, max(-(-models // max(at_once, 1)), 1 + worth_two))
 
     def slices(self, examples: int) -> list[slice]:
