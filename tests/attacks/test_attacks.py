@@ -18,6 +18,7 @@ VICTIMS = {
     "fgsm": ({"epsilon": 1}, "median"),
     "label-swap": ({"classes": [1, 7], "clients": 9}, "mean"),
     "gaussian": ({}, None),
+    "gradient-masking": ({}, None),  # it leaves accuracy alone; test_adversarial.py has its harm
     "label-flip": ({}, "mean"),
     "noise": ({"std": 10}, "mean"),
     "non-finite": ({}, None),
@@ -53,7 +54,7 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
         everyone, everyone.take(np.arange(f, n)), lambda u: pipeline.decide(u, ServerView(f)).aggregate, f
     )
     view = AttackerView(
-        everyone.take(np.arange(f)), Coalition(f, n, 10), Key(0), insight if attack.sees_everything else None
+        everyone.take(np.arange(f)), Coalition(f, n, 10), Key(0), insight if attack.sees_everything else None, None, None, {}
     )
     return attack.craft(view).expand(f, -1).double().numpy(), x.double().numpy()
 
