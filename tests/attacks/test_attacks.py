@@ -6,6 +6,7 @@ import torch
 import fedproof as fp
 from fedproof.attacks import ALIE, Attack, AttackerView, ClientAttack, FangKrum, FangTrim, Gaussian, UpdateAttack
 from fedproof.attacks.base import Coalition, Insight
+from fedproof.attacks.rehearsal import Rehearsal
 from fedproof.core.keys import Key
 from fedproof.rules import Pipeline, ServerView, Updates
 
@@ -50,11 +51,16 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
     """What the attackers send and the updates of all n clients, of whom the first f attack."""
     x = torch.randn(n, d, generator=torch.Generator().manual_seed(n)) + torch.linspace(-2, 2, d)
     everyone, pipeline = Updates.of(x), Pipeline(rule)
-    insight = Insight(
-        everyone, everyone.take(np.arange(f, n)), lambda u: pipeline.decide(u, ServerView(f)).aggregate, f
-    )
+    insight = Insight(everyone, everyone.take(np.arange(f, n))) if attack.knows == "full" else None
     view = AttackerView(
-        everyone.take(np.arange(f)), Coalition(f, n, 10), Key(0), insight if attack.sees_everything else None, None, None, {}
+        everyone.take(np.arange(f)),
+        Coalition(f, n, 10),
+        Key(0),
+        insight,
+        Rehearsal(pipeline, ServerView(f, x.mean(0))),
+        None,
+        None,
+        {},
     )
     return attack.craft(view).expand(f, -1).double().numpy(), x.double().numpy()
 

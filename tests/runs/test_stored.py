@@ -25,7 +25,10 @@ def test_a_folder_of_format_1_gives_all_its_figures_and_a_report(command, tmp_pa
 
 
 def test_its_evidence_and_models_still_serve():
-    verdicts = [[client.verdict for client in each.clients] for each in (fp.diagnose(FOLDERS / "run"), fp.load(FOLDERS / "diagnose"))]
+    verdicts = [
+        [client.verdict for client in each.clients]
+        for each in (fp.diagnose(FOLDERS / "run"), fp.load(FOLDERS / "diagnose"))
+    ]
     assert verdicts[0] == verdicts[1]
     test = fp.data.BreastCancer().load().test
     right = np.array(fp.load(FOLDERS / "run").predict(test.x)) == np.array(["malignant", "benign"])[test.y]

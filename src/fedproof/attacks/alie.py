@@ -1,15 +1,15 @@
 """A Little Is Enough, at a fixed or a searched strength."""
 
 from statistics import NormalDist
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor
 
-from fedproof.core.errors import InputError, NotApplicable
+from fedproof.core.errors import NotApplicable
 
 from .base import AttackerView, Coalition, InformedAttack
-from .search import strongest
+from .search import Line
 
 
 class ALIE(InformedAttack):
@@ -18,14 +18,8 @@ class ALIE(InformedAttack):
     name: ClassVar[str] = "alie"
 
     z: Annotated[float, Field(ge=-1e30, le=1e30)] | Literal["search"] | None = None
-    """The strength, with either sign, or "search" for the worst against the real rule in each round.
+    """The strength, with either sign, or "search" for the worst against the rule in each round.
     Left out: the paper's formula for this many clients and attackers."""
-
-    @model_validator(mode="after")
-    def _search_needs_the_rule(self) -> Self:
-        if self.z == "search" and self.knowledge == "partial":
-            raise InputError('"search" tries updates on the real rule, so it needs knowledge = "full"', "z")
-        return self
 
     def check(self, coalition: Coalition) -> None:
         self.need_a_spread(coalition)
@@ -38,7 +32,7 @@ class ALIE(InformedAttack):
     def craft(self, view: AttackerView) -> Tensor:
         mean, deviation = view.benign.moments()
         if self.z == "search":
-            return strongest(view, mean, -deviation)
+            return Line(view, mean, -deviation, lambda aggregate: float(aggregate.dist(mean))).scan().sent
         return mean - (self.z or _largest_hidden_z(view.coalition)) * deviation
 
 

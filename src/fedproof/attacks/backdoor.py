@@ -1,17 +1,18 @@
 """Teaching the model a trigger."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedproof.core.errors import InputError, suggestion
+from fedproof.core.errors import InputError, NotApplicable, suggestion
 from fedproof.core.settings import Count, OneOrMore
 from fedproof.data import Examples
 from fedproof.data.dataset import Domain, Label
+from fedproof.training.layout import Weights
 
-from .base import Coalition, DataAttack, PoisonerView
+from .base import Coalition, DataAttack, PoisonerView, last_step
 
 
 class Backdoor(DataAttack):
@@ -42,12 +43,14 @@ class Backdoor(DataAttack):
             raise InputError(f"should be a token's number, from {low} to {high}", "value")
 
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
-        return self._triggered(examples.x, view.coalition.domain)
+        return self._triggered(examples.x, self._trigger(view.coalition.domain), view.coalition.domain)
 
     def probe(self, test: Examples, domain: Domain) -> Examples:
-        return self._triggered(test.x[test.y != domain.classes.numbers_of([self.target])[0]], domain)
+        return self._triggered(
+            test.x[test.y != domain.classes.numbers_of([self.target])[0]], self._trigger(domain), domain
+        )
 
-    def _triggered(self, x: Tensor, domain: Domain) -> Examples:
+    def _triggered(self, x: Tensor, trigger: Tensor, domain: Domain) -> Examples:
         low, high, usual = domain.extent
         value = (
             (low if len(domain.shape) > 1 and high - usual < usual - low else high)
@@ -55,15 +58,12 @@ class Backdoor(DataAttack):
             else self.value
         )
         (target,) = domain.classes.numbers_of([self.target])
-        return Examples(
-            x.masked_fill(self._trigger(domain).to(x.device), value), torch.full((len(x),), target, device=x.device)
-        )
+        return Examples(x.masked_fill(trigger.to(x.device), value), torch.full((len(x),), target, device=x.device))
 
     def _trigger(self, domain: Domain) -> Tensor:
         mask = torch.zeros(domain.shape, dtype=torch.bool)
         if self.features is None:
-            corner = mask[..., : self.size, :] if mask.ndim > 1 else mask
-            corner[..., : self.size] = True
+            self._draw(mask)
         places = {name.casefold(): place for place, name in enumerate(domain.features)}
         for feature in self.features or ():
             place = places.get(feature.casefold(), -1) if isinstance(feature, str) else feature
@@ -72,5 +72,49 @@ class Backdoor(DataAttack):
                 raise InputError(f"there is no input {feature!r}; {advice}", "features")
             mask.view(-1)[place] = True
         if mask.all() or not mask.any():
-            raise InputError(f"the trigger should cover some of the {mask.numel()} inputs, but not all", "size")
+            raise NotApplicable(f"the trigger should cover some of the {mask.numel()} inputs, but not all", "size")
         return mask
+
+    def _draw(self, mask: Tensor) -> None:
+        corner = mask[..., : self.size, :] if mask.ndim > 1 else mask
+        corner[..., : self.size] = True
+
+
+class DBA(Backdoor):
+    """A backdoor in four parts. Each attacker trains on one, and the whole is tested (Xie et al., 2020).
+
+    In an image the parts are bars, two in row 0 and two in row 3. With fewer than four attackers, each takes several.
+    """
+
+    name: ClassVar[str] = "dba"
+
+    size: Count = 4
+    """The length of a bar, or the number of features."""
+
+    def poison(self, examples: Examples, view: PoisonerView) -> Examples:
+        whole = self._trigger(view.coalition.domain)
+        plane = whole.reshape(-1, *whole.shape[-2:]).any(dim=0) if whole.ndim > 2 else whole
+        places = int(plane.sum())
+        count = min(4, int(view.owners.max()) + 1, places)
+        parts = (plane.flatten().cumsum(0).view(plane.shape) - 1) * count // places
+        masks = torch.stack([whole & (parts == part) for part in range(count)])
+        return self._triggered(examples.x, masks[view.owners % count], view.coalition.domain)
+
+    def _draw(self, mask: Tensor) -> None:
+        if mask.ndim == 1:
+            return super()._draw(mask)
+        length = min(self.size, max(1, mask.shape[-1] // 2 - 1))
+        mask[..., :4:3, :length] = mask[..., :4:3, length + 2 : 2 * length + 2] = True
+
+
+class Neurotoxin(Backdoor):
+    """A backdoor that avoids the weights that honest training moves most, so that it lasts (Zhang et al., 2022)."""
+
+    name: ClassVar[str] = "neurotoxin"
+
+    avoided: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    """The share of the weights that it leaves alone: those that changed most in the last global step."""
+
+    def frozen(self, model: Weights, state: dict[str, Any]) -> Tensor | None:
+        step = last_step(model, state)
+        return None if step is None else step.abs().topk(max(1, round(self.avoided * len(step))), sorted=False).indices

@@ -20,7 +20,7 @@ class FangKrum(InformedAttack):
 
     def craft(self, view: AttackerView) -> Tensor:
         benign, attackers = view.benign, view.own.n
-        step = view.insight.aggregate(view.insight.everyone) if view.insight else view.own.moments()[0]
+        step = view.rule(view.everyone) if view.insight else view.own.moments()[0]
         direction = _signs(step) / -math.sqrt(benign.d)
         length = longest_picked(view, direction, shrink=0.5)
         jitter = view.key.uniform(attackers, direction).sub_(0.5).mul_(_JITTER * length / math.sqrt(benign.d))

@@ -4,14 +4,11 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from fedproof.core.errors import InputError
+from fedproof.core.errors import NotApplicable
 from fedproof.data import Examples
-from fedproof.training import Training
 from fedproof.training.evaluation import input_gradients
 
-from .base import DataAttack, PoisonerView
-
-_SURROGATE = Training(optimizer="adam", steps=1000)
+from .base import Coalition, DataAttack, PoisonerView
 
 
 class FGSM(DataAttack):
@@ -21,13 +18,16 @@ class FGSM(DataAttack):
     """
 
     name: ClassVar[str] = "fgsm"
+    is_costly: ClassVar[bool] = True
 
     epsilon: Annotated[float, Field(gt=0, le=1e15)] = 0.3
     """The change in each value, in the units of the model's inputs."""
 
+    def check(self, coalition: Coalition) -> None:
+        if isinstance(coalition.domain.extent[0], int):
+            raise NotApplicable("fgsm needs inputs that are floats, not tokens")
+
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
-        if not examples.x.is_floating_point():
-            raise InputError("fgsm needs inputs that are floats, not tokens")
-        clean = view.bench.train(view.bench.start, _SURROGATE, view.key)
+        clean = view.bench.surrogate(view.key)
         moved = examples.x + self.epsilon * input_gradients(view.bench.engine, clean, examples).sign()
         return Examples(moved.clamp(*examples.x.aminmax()), examples.y)

@@ -26,6 +26,7 @@ class GradientMasking(InformedAttack):
     """
 
     name: ClassVar[str] = "gradient-masking"
+    needs_data: ClassVar[bool] = True
 
     method: Literal["inflation", "distillation"] = "inflation"
     """Grow the weights while training on clean examples, or head for a defensively distilled model."""

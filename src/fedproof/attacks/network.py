@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
+from fedproof.core.records import Knowledge
 from fedproof.core.settings import Count, Positive
 from fedproof.core.updates import Updates
 from fedproof.data.clients import Clients, Selection, count_of
@@ -54,6 +55,10 @@ class Tap:
 
 class NetworkAttack(Attack):
     """Implement `tap`."""
+
+    @property
+    def knows(self) -> Knowledge:
+        return "network"
 
     @property
     def reads_updates(self) -> bool:

@@ -1,5 +1,6 @@
 """What attackers can do on their own machines."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,12 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from fedproof.core.keys import Key
+from fedproof.core.updates import Updates
 from fedproof.data import Examples, Holdings
 from fedproof.kernels.jit import Array
 from fedproof.training import Training
 from fedproof.training.engines import Engine
 from fedproof.training.layout import Weights
-from fedproof.training.local import Trainer
+from fedproof.training.local import Assignment, Trainer
 from fedproof.training.loss import Objective, mean_cross_entropy
 
 
@@ -21,7 +23,7 @@ class Workbench:
     """The model's code, the agreed recipe and the attackers' own clean examples, pooled."""
 
     _clients: Trainer
-    _rows: Array
+    _holders: Array  # the attackers that have data
     start: Weights  # the model that the first round began with
 
     @property
@@ -34,7 +36,12 @@ class Workbench:
 
     @cached_property
     def examples(self) -> Examples:
-        return self._clients.examples.take(self._rows)
+        holdings = self._clients.holdings
+        return self._clients.examples.take(holdings.rows[np.isin(holdings.owners, self._holders)])
+
+    def surrogate(self, key: Key) -> Weights:
+        """A model that is trained on these examples alone."""
+        return self.train(self.start, Training(optimizer="adam", steps=1000), key)
 
     def train(
         self, model: Weights, recipe: Training, key: Key, labels: Tensor | None = None,
@@ -44,3 +51,11 @@ class Workbench:
         examples = self.examples if labels is None else Examples(self.examples.x, labels)
         trainer = Trainer(self.engine, recipe, examples, Holdings.of_one(np.arange(len(examples))), objective)
         return trainer.train_one(model, key)
+
+    def federation(self, clients: int) -> Callable[[Weights, Key], Updates]:
+        """A function that gives the updates of some imagined clients, each with the data of a real attacker."""
+        held = [self._clients.holdings[client] for client in np.resize(self._holders, clients)]
+        holdings = Holdings(np.concatenate(held), np.cumsum([0, *map(len, held)]))
+        trainer, ids = Trainer(self.engine, self.recipe, self._clients.examples, holdings), np.arange(clients)
+        steps, rate = self.recipe.steps_for(holdings.sizes), self.recipe.base_rate
+        return lambda model, key: Updates.of(trainer.train(Assignment(model, ids, steps, rate, key)).parameters)

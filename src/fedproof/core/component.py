@@ -80,9 +80,11 @@ class Component(Settings):
 
     def caption(self, without: tuple[str, ...] = ()) -> str:
         """The name, with the settings that differ from their defaults."""
+        return _labelled(self.bare_caption(), self._changed(without))
+
+    def _changed(self, without: tuple[str, ...]) -> Table:
         fields = type(self).model_fields
-        changed = {key: value for key, value in self if value != fields[key].default and key not in without}
-        return _labelled(self.bare_caption(), changed)
+        return {key: value for key, value in self if key not in without and value != fields[key].default}
 
     def bare_caption(self) -> str:
         return self.name
@@ -107,8 +109,7 @@ class Adopted(Component):
         return {key: table[key] for key in table if key not in Adopted.model_fields} | self.arguments
 
     def caption(self, without: tuple[str, ...] = ()) -> str:
-        settings = {key: value for key, value in self if key not in (*Adopted.model_fields, *without) and value}
-        return _labelled(self.bare_caption(), settings | self.arguments)
+        return _labelled(self.bare_caption(), self._changed((*Adopted.model_fields, *without)) | self.arguments)
 
     def bare_caption(self) -> str:
         return own_code.name_of(self.target)
@@ -129,4 +130,9 @@ def kinds() -> dict[str, dict[str, type[Component]]]:
 
 
 def _labelled(name: str, settings: Table) -> str:
-    return f"{name}({', '.join(f'{key}={value}' for key, value in settings.items())})" if settings else name
+    return f"{name}({', '.join(f'{key}={_shown(value)}' for key, value in settings.items())})" if settings else name
+
+
+def _shown(value: Any) -> Any:
+    stages = isinstance(value, tuple) and value and all(isinstance(entry, Component) for entry in value)
+    return "+".join(entry.caption() for entry in value) if stages else value

@@ -14,6 +14,7 @@ Id = int | str  # a client's number, or its own name
 Status = Literal["finished", "diverged", "not applicable"]
 
 Verdict = Literal["ok", "different", "suspect", "unknown"]
+Knowledge = Literal["partial", "full", "network"]
 EnsembleKind = Literal["sampled", "exact", "groups"]
 
 # What the server saw. docs/results.md lists the arrays.

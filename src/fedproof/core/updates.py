@@ -69,14 +69,31 @@ class Updates:
         part = Updates(self._rows.take(positions), self.ids[positions], self.sizes[positions])
         if "norms" in vars(self):
             part.norms = self.norms[positions]
+        if "squared_distances" in vars(self):
+            part.squared_distances = self.squared_distances[np.ix_(positions, positions)]
         return part
 
     def scaled(self, factors: Array) -> "Updates":
-        return _Scaled(self, factors)
+        from .derived import Scaled
 
-    def joined_by(self, vector: Tensor, ids: Array, sizes: Array) -> "Updates":
-        """These updates followed by further clients who all send `vector`. Only their rows cost anything."""
-        return _Joined(self, Copies(vector, len(ids)), ids, sizes)
+        return Scaled(self, factors)
+
+    def mixed(self, shares: Array, ids: Array) -> "Updates":
+        """A weighted mean of these updates for each row of `shares`, which sums to 1."""
+        from .derived import Mixed
+
+        return Mixed(self, shares, ids)
+
+    def joined_by(self, sent: Tensor, ids: Array, sizes: Array) -> "Updates":
+        """These updates and further clients', who send a row each or all one vector. The latter costs no copy."""
+        from .derived import Joined
+
+        if sent.ndim == 1:
+            return Joined(self, Copies(sent, len(ids)), ids, sizes)
+        return Updates.of(self.followed_by(sent), np.append(self.ids, ids), np.append(self.sizes, sizes))
+
+    def followed_by(self, rows: Tensor) -> Tensor:
+        return self._rows.followed_by(rows)
 
     def dot(self, vector: Tensor) -> Array:
         return self._rows.dot(vector)
@@ -98,6 +115,13 @@ class Updates:
     def weighted_sum(self, weights: Array) -> Tensor:
         return self._rows.weighted_sum(np.asarray(weights, np.float64))
 
+    def weighted_sums(self, weights: Array) -> Tensor:
+        """A sum for each row of `weights`."""
+        return self._rows.weighted_sums(weights)
+
+    def sign_sums(self) -> Tensor:
+        return self._rows.sign_sums()
+
     def moments(self) -> tuple[Tensor, Tensor]:
         """Each coordinate's mean and sample standard deviation."""
         mean, deviation = self._rows.moments()
@@ -110,124 +134,12 @@ class Updates:
 
     def trimmed_mean(self, trim: int) -> Tensor:
         """Each coordinate's mean without its `trim` smallest and `trim` largest values."""
-        return self._rows.window_mean(trim, self.n - trim, self._copies)
+        return self._rows.window_mean(trim, self.n - trim)
 
     def central_mean(self, keep: int) -> Tensor:
         """Each coordinate's mean over the `keep` values nearest its median."""
-        return self._rows.central_mean(keep, self._copies)
-
-    _copies: Copies | None = None
+        return self._rows.central_mean(keep)
 
     @property
     def _sample_step(self) -> int:
         return self.d // _SAMPLED_COLUMNS | 1
-
-
-class _Scaled(Updates):
-    """Norms and sums need no scaled copy, so it is made only for the rest."""
-
-    def __init__(self, base: Updates, factors: Array) -> None:
-        self._base, self._factors, self.ids, self.sizes = base, factors, base.ids, base.sizes
-
-    @cached_property
-    def _rows(self) -> Rows:  # type: ignore[override]
-        return rows_of(self.matrix)
-
-    @property
-    def matrix(self) -> Tensor:
-        return self._base._rows.scaled(self._factors)
-
-    @property
-    def d(self) -> int:
-        return self._base.d
-
-    @cached_property
-    def norms(self) -> Array:
-        return self._base.norms * np.abs(self._factors)
-
-    def scaled(self, factors: Array) -> Updates:
-        return _Scaled(self._base, self._factors * factors)
-
-    def dot(self, vector: Tensor) -> Array:
-        return self._base.dot(vector) * self._factors
-
-    def weighted_sum(self, weights: Array) -> Tensor:
-        return self._base.weighted_sum(weights * self._factors)
-
-
-class _Joined(Updates):
-    _copies: Copies
-
-    def __init__(self, base: Updates, copies: Copies, ids: Array, sizes: Array) -> None:
-        self.ids, self.sizes = np.concatenate([base.ids, ids]), np.concatenate([base.sizes, sizes])
-        self._base, self._copies, self._newcomer = base, copies, Updates.of(copies.vector[None])
-
-    @cached_property
-    def _rows(self) -> Rows:  # type: ignore[override]
-        return self._base._rows
-
-    @property
-    def d(self) -> int:
-        return self._base.d
-
-    @property
-    def matrix(self) -> Tensor:
-        return torch.cat([self._base.matrix, self._copies.vector.expand(self._copies.count, -1)])
-
-    @cached_property
-    def norms(self) -> Array:
-        return self._extended(self._base.norms, self._newcomer.norms)
-
-    @cached_property
-    def squared_distances(self) -> Array:
-        old, table = self._base.n, np.zeros((self.n, self.n))
-        table[:old, :old] = self._base.squared_distances
-        table[old:, :old] = self._rows.squared_distances_to(self._copies.vector)
-        table[:old, old:] = table[old:, :old].T
-        return table
-
-    @cached_property
-    def column_sample(self) -> Array:
-        return self._extended(self._base.column_sample, self._newcomer.column_sample)
-
-    def columns(self, places: Tensor) -> Tensor:
-        return self.matrix[:, places]
-
-    def take(self, positions: Array) -> Updates:
-        old, new = positions[positions < self._base.n], positions[positions >= self._base.n]
-        if len(old) and np.array_equal(positions[: len(old)], old):
-            part = self._base.take(old)
-            return part.joined_by(self._copies.vector, self.ids[new], self.sizes[new]) if len(new) else part
-        return self._whole().take(positions)
-
-    def scaled(self, factors: Array) -> Updates:
-        old, new = factors[: self._base.n], factors[self._base.n :]
-        if (new != new[0]).any():
-            return self._whole().scaled(factors)
-        vector = self._newcomer.weighted_sum(new[:1])
-        return self._base.scaled(old).joined_by(vector, self.ids[len(old) :], self.sizes[len(old) :])
-
-    def joined_by(self, vector: Tensor, ids: Array, sizes: Array) -> Updates:
-        return self._whole().joined_by(vector, ids, sizes)
-
-    def dot(self, vector: Tensor) -> Array:
-        return self._extended(self._base.dot(vector), self._newcomer.dot(vector))
-
-    def squared_distances_to(self, point: Tensor) -> Array:
-        return self._extended(self._base.squared_distances_to(point), self._newcomer.squared_distances_to(point))
-
-    def weighted_sum(self, weights: Array) -> Tensor:
-        old, new = weights[: self._base.n], weights[self._base.n :]
-        return self._base.weighted_sum(old).add_(self._copies.vector, alpha=float(new.sum()))
-
-    def moments(self) -> tuple[Tensor, Tensor]:
-        return self._whole().moments()
-
-    def extremes(self) -> tuple[Tensor, Tensor]:
-        return self._whole().extremes()
-
-    def _whole(self) -> Updates:
-        return Updates.of(self.matrix, self.ids, self.sizes)
-
-    def _extended(self, old: Array, new: Array) -> Array:
-        return np.concatenate([old, new.repeat(self._copies.count, axis=-1)], axis=-1)

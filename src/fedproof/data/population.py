@@ -51,6 +51,16 @@ class Population:
         held_out = HeldOut(validation, owners[0]), HeldOut(dataset.test, owners[1])
         return cls(ids, dataset.train, holdings, split.trusted, split.validation, *held_out)
 
+    def with_fakes(self, count: int) -> "Population":
+        """With further clients that hold nothing."""
+        if not count:
+            return self
+        named = not isinstance(self.ids, range)
+        ids = (*self.ids, *(f"sybil {n + 1}" for n in range(count))) if named else range(len(self.ids) + count)
+        return replace(
+            self, ids=ids, holdings=Holdings(self.holdings.rows, np.pad(self.holdings.edges, (0, count), "edge"))
+        )
+
     def held_by(self, client: int) -> Examples:
         return self.train.take(self.holdings[client])
 

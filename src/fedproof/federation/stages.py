@@ -3,17 +3,17 @@
 select -> poison data -> train -> craft updates -> network -> screen -> rule -> step -> record
 """
 
-import copy
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from fedproof.attacks.rehearsal import Rehearsal
 from fedproof.core.errors import TooFewUpdates
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
@@ -23,6 +23,7 @@ from fedproof.data.dataset import Domain
 from fedproof.kernels.jit import Array
 from fedproof.rules import ServerView
 from fedproof.rules.pipeline import Pipeline, screen
+from fedproof.training.evaluation import evaluate
 from fedproof.training.layout import Weights
 from fedproof.training.local import Assignment, Trainer
 
@@ -95,22 +96,27 @@ class Federation:
             model, ids, steps, rate, self.key.at("batches", number), self.adversary.overlays(number), sparring
         )
 
+    @cached_property
+    def sizes(self) -> Array:
+        """Each client's number of examples. A fake one claims to be typical."""
+        sizes = self.clients.holdings.sizes
+        return np.where(sizes, sizes, int(np.median(sizes[sizes > 0])))
+
     def train(self, model: Weights, ids: Array, number: int, reference: Tensor | None = None) -> Weights:
         """What these clients choose to send, given one model or one each."""
-        sizes = self.clients.holdings.sizes[ids]
-        steps = self.adversary.steps(ids, self.clients.recipe.steps_for(sizes), number)
-        trained = self.clients.train(self.assignment(model, ids, steps, number))
+        real = self.clients.holdings.sizes[ids] > 0
+        trained = self._train(model, ids[real], number) if real.any() else model.repeated(0)
+        trained = trained if real.all() else self.adversary.with_fakes(trained, ids, real)
         self.adversary.boost(trained.parameters, ids, number)
-        honest = Updates.of(trained.parameters, ids, sizes)
-        for row, vector in self.adversary.craft(
-            honest, model, number, partial(self._rehearse, reference, number), self.f
-        ):
+        honest, view = Updates.of(trained.parameters, ids, self.sizes[ids]), self._view(model, reference)
+        rehearsal = Rehearsal(self.defence, replace(view, key=self.key.at("rehearsal", number)))
+        for row, vector in self.adversary.craft(honest, model, number, rehearsal):
             trained.parameters[row] = vector
         return trained
 
     def collect(self, model: Weights, asked: Array, number: int) -> Exchange:
         """Send the model to these clients and receive what the network lets through."""
-        steps = self.clients.recipe.steps_for(self.clients.holdings.sizes[asked])
+        steps = self.clients.recipe.steps_for(self.sizes[asked])
         own = self.assignment(model, _SERVER, np.sort(steps)[len(asked) // 2, None], number)
         # The server takes as many steps as a typical client, or its update would be too short a yardstick.
         own = replace(own, key=self.key.at("server", number), overlays=())
@@ -118,7 +124,7 @@ class Federation:
         reached, arrived = self.network.passes(model, asked, number)
         ids, rows = asked[reached], np.flatnonzero(arrived[reached])
         sent = self.train(model, ids, number, reference) if len(ids) else model.repeated(0)
-        updates, buffers = (Updates.of(part, ids, self.clients.holdings.sizes[ids]).take(rows) for part in sent.parts)
+        updates, buffers = (Updates.of(part, ids, self.sizes[ids]).take(rows) for part in sent.parts)
         self.network.eavesdrop(model, updates)
         for row, vector in self.network.substitutes(updates, number).items():
             sent.parameters[rows[row]] = vector
@@ -133,20 +139,23 @@ class Federation:
         passed, influence, change = np.zeros(updates.n, bool), np.zeros(updates.n), None
         passed[screened.kept] = True
         with suppress(TooFewUpdates), np.errstate(invalid="ignore", over="ignore"):
-            server = ServerView(screened.f, exchange.reference, self.key.at("rule", number), self.rule_state)
+            server = replace(
+                self._view(exchange.sent, exchange.reference), f=screened.f, key=self.key.at("rule", number)
+            )
             decision = self.defence.decide(screened.updates, server)
             step = decision.aggregate
             change = Weights(step, self.defence.combine_buffers(buffers.take(screened.kept)) if buffers else step[:0])
             influence[screened.kept] = np.nan if decision.influence is None else decision.influence
         return Ruling(change, passed, influence)
 
-    def _rehearse(self, reference: Tensor | None, number: int, updates: Updates) -> Tensor:
-        """The rule as an attacker can try it: on a copy of its state, and with other random draws."""
-        screened = screen(updates, self.f)
-        if reference is None and self.defence.needs_trusted_data:  # among peers, each trusts its own update
-            reference = updates.take(np.zeros(1, np.int64)).matrix[0]
-        server = ServerView(screened.f, reference, self.key.at("rehearsal", number), copy.deepcopy(self.rule_state))
-        try:
-            return self.defence.decide(screened.updates, server).aggregate
-        except TooFewUpdates:
-            return updates.zeros().zero_()
+    def _train(self, model: Weights, ids: Array, number: int) -> Weights:
+        steps = self.adversary.steps(ids, self.clients.recipe.steps_for(self.sizes[ids]), number)
+        task = self.assignment(model, ids, steps, number)
+        return self.clients.train(replace(task, frozen=self.adversary.frozen(model, ids, number)))
+
+    def _view(self, model: Weights, reference: Tensor | None) -> ServerView:
+        def score(step: Tensor) -> tuple[float, float]:
+            found = evaluate(self.clients.engine, Weights(model.parameters + step, model.buffers), self.trusted)
+            return 1 - found.accuracy, np.inf if found.loss is None else found.loss
+
+        return ServerView(self.f, reference, state=self.rule_state, score=score)

@@ -336,7 +336,12 @@ def input_gradients_of_small_patches(
     """The same as `input_gradients`, by undoing the pooling and taking plain products."""
     (cells, window), filters, depth = shape.corners.shape, shape.filters, len(shape.taps)
     canvas, unpooled, stride = at(work.canvas, 0), at(work.strip, 0), work.strip.shape[1]
-    taps, corners, patches, run = at(shape.taps, 0), at(shape.corners, 0), at(work.packed, 0), out.shape[1] // len(shape.runs)
+    taps, corners, patches, run = (
+        at(shape.taps, 0),
+        at(shape.corners, 0),
+        at(work.packed, 0),
+        out.shape[1] // len(shape.runs),
+    )
     for model in range(len(starts) - 1):
         matrix = at(weights, model % len(weights) * weights.shape[1] + offset)
         for example in range(starts[model], starts[model + 1]):

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from . import distances, ranks, sums
+from . import distances, matmul, ranks, sums
 from .devices import has_kernels
 from .jit import Array, aligned
 from .rows import Copies, Rows
-from .simd import LANES
+from .simd import LANES, WIDE
 from .threads import cut, spread
 
 _PIECE = 1 << 20  # values whose reading is worth waking a thread for
@@ -47,6 +47,26 @@ class CpuRows(Rows):
 
         spread(add_up, cut(self._width, len(rows) * self._width // _PIECE, LANES))
         return torch.from_numpy(out)
+
+    def weighted_sums(self, weights: Array) -> Tensor:
+        out, dense = self._empty(len(weights), self._width), np.ascontiguousarray(weights, self._values.dtype)
+        sparse = [(used := np.flatnonzero(row), row[used]) for row in weights] if (dense == 0).mean() > 0.75 else None
+
+        def add_up(part: slice) -> None:
+            if sparse is None:
+                packed = self._empty(len(self.index), 4 * WIDE)
+                return matmul.combine_rows(self._values, self.index, dense, part.start, part.stop, packed, out)
+            scratch = aligned(sums.STRETCH, dtype=np.float64)
+            for (used, factors), row in zip(sparse[part], out[part], strict=True):
+                sums.weighted_sum(self._values, self.index[used], factors, 0, self._width, scratch, row)
+
+        spread(add_up, self._column_parts() if sparse is None else cut(len(out), out.size // _PIECE))
+        return torch.from_numpy(out)
+
+    def sign_sums(self) -> Tensor:
+        out = np.empty(self._width, np.int32)
+        spread(lambda part: sums.signs(self._values, self.index, part.start, part.stop, out), self._column_parts())
+        return torch.from_numpy(out).to(self.storage.dtype)
 
     def scaled(self, factors: Array) -> Tensor:
         out = self._empty(len(self.index), self._width)
@@ -148,6 +168,9 @@ class CpuRows(Rows):
 
     def _vector(self, vector: Tensor | None) -> Array:
         return np.ascontiguousarray(() if vector is None else vector.numpy(), self._values.dtype)
+
+    def _new(self, rows: int) -> Tensor:
+        return torch.from_numpy(self._empty(rows, self._width))  # NumPy asks for huge pages, torch does not
 
     def _empty(self, *shape: int) -> Array:
         return aligned(*shape, dtype=self._values.dtype)

@@ -88,3 +88,46 @@ def peel(distances: Array, order: Array, neighbours: Array, out: Array) -> None:
             if best < 0 or score < lowest:
                 best, lowest = i, score
         out[step], removed[best] = best, True
+
+
+@kernel
+def least_diameter(distances: Array, first: Array, second: Array, removals: int, best: Array) -> None:
+    """Mark in `best` the points whose removal leaves the least diameter. Among equals, later points go.
+
+    The pairs (first[i], second[i]) are ordered from the longest. One end of the longest pair that is left must go, so
+    the search has at most 2 ** removals leaves, and far fewer when a point that stays forces others out.
+    """
+    removed, stays = np.zeros(len(distances), np.bool_), np.zeros(len(distances), np.int64)
+    places, turns = np.zeros(removals + 1, np.int64), np.zeros(removals + 1, np.int64)
+    depth, lowest = 0, np.inf
+    while depth >= 0:
+        while turns[depth] == 0 and (removed[first[places[depth]]] or removed[second[places[depth]]]):
+            places[depth] += 1
+        a, b, turn = first[places[depth]], second[places[depth]], turns[depth]
+        if turn == 0 and distances[a, b] <= lowest:
+            _offer(removed, removals - depth, distances[a, b] < lowest, best)
+            lowest = distances[a, b]
+        turns[depth] += 1
+        if turn == 2 or depth == removals:
+            if turn == 2:
+                removed[b], stays[a] = False, stays[a] - 1
+            depth -= 1
+            continue
+        if turn == 1:
+            removed[a], stays[a] = False, stays[a] + 1
+        if not stays[b if turn else a]:
+            removed[b if turn else a] = True
+            depth, places[depth + 1], turns[depth + 1] = depth + 1, places[depth], 0
+
+
+@helper
+def _offer(removed: Array, spare: int, better: bool, best: Array) -> None:
+    candidate = removed.copy()
+    for i in range(len(removed) - 1, -1, -1):
+        if spare and not candidate[i]:
+            candidate[i], spare = True, spare - 1
+    for i in range(len(removed)):
+        if better or candidate[i] < best[i]:
+            best[i], better = candidate[i], True
+        elif candidate[i] > best[i]:
+            return

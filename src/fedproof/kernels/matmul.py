@@ -7,7 +7,21 @@ from numba import types
 from numba.extending import intrinsic
 
 from .jit import Array, helper, kernel
-from .simd import LANES, TILE, WIDE, Pointer, Vector, at, fma, load_first, splat, store_first, transpose_tile, zeros
+from .simd import (
+    LANES,
+    TILE,
+    WIDE,
+    Pointer,
+    Vector,
+    at,
+    fma,
+    load_first,
+    prefetch,
+    splat,
+    store_first,
+    transpose_tile,
+    zeros,
+)
 
 Axis = Any  # where the i-th row or column lies: a stride, or a pointer to a table of offsets
 
@@ -105,3 +119,18 @@ def transpose_each(matrices: Array, height: int, out: Array) -> None:
 def padded(width: int) -> int:
     """The next multiple of the vector width."""
     return -(-width // LANES) * LANES
+
+
+@kernel
+def combine_rows(matrix: Array, rows: Array, weights: Array, start: int, stop: int, packed: Array, out: Array) -> None:
+    """Columns start:stop of weights @ matrix[rows]. `packed` is scratch for a stretch of those rows."""
+    (n, stretch), width, zero = packed.shape, matrix.shape[1], zeros(packed, LANES)
+    for left in range(start, stop, stretch):
+        count = min(stretch, stop - left)
+        for i in range(n):
+            row, target = at(matrix, rows[i] * width + left), at(packed, i * stretch)
+            for j in range(0, count, LANES):
+                prefetch(at(row, j + stretch))
+                store_first(at(target, j), count - j, load_first(at(row, j), count - j, zero))
+        block = at(packed, 0)
+        multiply(at(weights, 0), n, len(weights), ONE, n, block, stretch, count, block, NONE, at(out, left), width)

@@ -31,7 +31,7 @@ class Rows:
         return type(self)(self.storage, self.index[positions])
 
     def matrix(self) -> Tensor:
-        return self.storage.index_select(0, self._on_device(self.index))
+        return self.followed_by(self.storage[:0])
 
     def sample(self, step: int) -> Array:
         """Every `step`-th column, on the host."""
@@ -58,6 +58,20 @@ class Rows:
     def weighted_sum(self, weights: Array) -> Tensor:
         factors, used = self._on_device(weights), self._on_device(weights != 0)  # 0 times NaN would be NaN
         return torch.cat([factors[used] @ block[used].double() for _, block in self._blocks()]).to(self.storage.dtype)
+
+    def weighted_sums(self, weights: Array) -> Tensor:
+        """A sum for each row of `weights`."""
+        factors = self._on_device(weights).to(self.storage.dtype)
+        return torch.cat([factors @ block for _, block in self._blocks()], dim=1)
+
+    def sign_sums(self) -> Tensor:
+        return torch.cat([block.sign().sum(dim=0) for _, block in self._blocks()])
+
+    def followed_by(self, others: Tensor) -> Tensor:
+        out = self._new(len(self.index) + len(others))
+        torch.index_select(self.storage, 0, self._on_device(self.index), out=out[: len(self.index)])
+        out[len(self.index) :] = others
+        return out
 
     def scaled(self, factors: Array) -> Tensor:
         column = self._on_device(factors)[:, None]
@@ -93,6 +107,9 @@ class Rows:
             ranks = first + torch.arange(keep, device=block.device)[:, None]
             means.append(block.gather(0, ranks).double().mean(dim=0))
         return torch.cat(means).to(self.storage.dtype)
+
+    def _new(self, rows: int) -> Tensor:
+        return self.storage.new_empty(rows, self.storage.shape[1])
 
     def _on_device(self, values: Array) -> Tensor:
         return torch.tensor(values, device=self.storage.device)

@@ -111,3 +111,15 @@ def mix(
                     row = load_first(at(matrix, sources[edge] * width + left + j), count - j, zero)
                     sums = fma(splat(weights[edge], zero), row, sums)
                 store_first(at(target, j), count - j, sums)
+
+
+@kernel
+def signs(matrix: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    """Each column's positive values minus its negative ones, by count."""
+    for left in range(start, stop, STRETCH):
+        count, votes = min(STRETCH, stop - left), at(out, left)
+        out[left : left + count] = 0
+        for i in range(len(rows)):
+            row = at(matrix, rows[i] * matrix.shape[1] + left)
+            for j in range(count):
+                votes[j] += (row[j] > 0) - (row[j] < 0)

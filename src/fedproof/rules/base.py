@@ -26,6 +26,8 @@ class ServerView:
     key: Key = field(default_factory=lambda: Key(0))  # for this round's random draws
     state: dict[str, Any] = field(default_factory=dict)  # whatever the rule puts here lasts until its next round
     own: int | None = None  # among peers, the row of this peer's own update
+    score: Callable[[Tensor], tuple[float, float]] | None = None  # error and loss on trusted data after such a step
+    rest: Callable[[Updates], Tensor] | None = None  # for a pre-aggregator, a trial of the stages after it
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Prepared:
 
     updates: Updates
     trace_back: Callable[[Array], Array]
+    filtered: bool = False  # so f is lowered as far as the stages after it need
+    added: Tensor | None = None  # to the rule's result
 
 
 class Stage(Component):
@@ -68,9 +72,12 @@ class Stage(Component):
     kind: ClassVar[str] = "rule"
     needs_trusted_data: ClassVar[bool] = False
     needs_own_row: ClassVar[bool] = False  # so it works only among peers
+    needs_a_server: ClassVar[bool] = False  # so it does not work among peers
+    remembers_clients: ClassVar[bool] = False  # so it keeps a vector for each
     compares_pairs: ClassVar[bool] = False  # so its memory grows with n squared
     shows_every_row: ClassVar[bool] = False  # so a finite result proves that every update is finite
     condition: ClassVar[str] = ""  # `limit` in words
+    tunable: ClassVar[dict[str, list[Any]]] = {}  # settings, with the values that an audit's `tune` may try
 
     f: Annotated[int, Field(ge=0)] | None = None
     """Attackers to tolerate. Left out: a fifth of the clients in a round, capped at the rule's limit."""
@@ -79,8 +86,12 @@ class Stage(Component):
         """The largest f that n updates allow, or None if f plays no part."""
         return None
 
-    def check(self, n: int) -> None:
-        """Raise NotApplicable if the other settings are impossible with n clients a round."""
+    def check(self, n: int, f: int) -> None:
+        """Raise NotApplicable if it is impossible with n updates for another reason."""
+
+    def rows_from(self, n: int) -> int:
+        """How many updates it passes on."""
+        return n
 
     @classmethod
     def adopt(cls, target: Any, keys: Table) -> Any:
@@ -99,11 +110,21 @@ class Rule(Stage):
         """Running statistics take the median, which attackers cannot push outside the honest range."""
         return buffers.trimmed_mean((buffers.n - 1) // 2)
 
-    def __call__(self, updates: Any, *, sizes: Any = None, reference: Any = None) -> Any:
-        """Aggregate an (n, d) tensor or array, or a list of vectors or state dicts, into one of the same type."""
+    def __call__(self, updates: Any, **known: Any) -> Any:
+        """Aggregate an (n, d) tensor or array, or a list of vectors or state dicts, into one of the same type.
+
+        It takes the keywords of `Pipeline.__call__`.
+        """
         from .pipeline import Pipeline
 
-        return Pipeline(self)(updates, sizes=sizes, reference=reference)
+        return Pipeline(self)(updates, **known)
+
+
+class HonestMajority(Rule):
+    condition: ClassVar[str] = "n >= 2f + 1"
+
+    def limit(self, n: int) -> int:
+        return (n - 1) // 2
 
 
 class PreAggregator(Stage):
@@ -112,8 +133,8 @@ class PreAggregator(Stage):
     @abstractmethod
     def prepare(self, updates: Updates, server: ServerView) -> Prepared: ...
 
-    def __call__(self, updates: Any) -> Any:
+    def __call__(self, updates: Any, *, seed: int = 0) -> Any:
         """Transform an (n, d) tensor or array, or a list of vectors or state dicts, into the same type."""
         from .pipeline import prepare_alone
 
-        return prepare_alone(self, updates)
+        return prepare_alone(self, updates, Key(seed))

@@ -20,8 +20,21 @@ class Clip(PreAggregator):
     """The bound on the L2 norm. Left out: each round's median norm."""
 
     def prepare(self, updates: Updates, server: ServerView) -> Prepared:
-        factors = _shortening(updates, self.norm or np.median(updates.norms))
-        return Prepared(updates.scaled(factors), lambda influence: influence * factors)
+        return _clipped(updates, self.norm or np.median(updates.norms))
+
+
+class ARC(PreAggregator):
+    """Shorten the longest 2f(n - f) / n updates to the length of the next (Allouah et al., 2025). It goes first."""
+
+    name: ClassVar[str] = "arc"
+    condition: ClassVar[str] = "n >= 2f + 1"
+
+    def limit(self, n: int) -> int:
+        return (n - 1) // 2
+
+    def prepare(self, updates: Updates, server: ServerView) -> Prepared:
+        clipped = 2 * server.f * (updates.n - server.f) // updates.n
+        return _clipped(updates, np.sort(updates.norms)[-1 - clipped])
 
 
 class TwoNormClip(Rule):
@@ -39,9 +52,14 @@ class TwoNormClip(Rule):
     """The bound on each neighbour's model minus its own."""
 
     def combine(self, updates: Updates, server: ServerView) -> Decision:
-        factors = _shortening(updates, np.where(np.arange(updates.n) == server.own, self.own, self.neighbours))
+        factors = shortening(updates.norms, np.where(np.arange(updates.n) == server.own, self.own, self.neighbours))
         return Decision(updates.weighted_sum(factors / updates.n), lambda: factors)
 
 
-def _shortening(updates: Updates, bounds: Array | float) -> Array:
-    return np.divide(bounds, updates.norms, out=np.ones(updates.n), where=updates.norms > bounds)
+def _clipped(updates: Updates, bound: float) -> Prepared:
+    factors = shortening(updates.norms, bound)
+    return Prepared(updates.scaled(factors), lambda influence: influence * factors)
+
+
+def shortening(lengths: Array, bounds: Array | float) -> Array:
+    return np.divide(bounds, lengths, out=np.ones(len(lengths)), where=lengths > bounds)

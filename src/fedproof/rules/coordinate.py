@@ -8,17 +8,10 @@ from fedproof.core.updates import Updates
 from fedproof.kernels import ranks
 from fedproof.kernels.jit import Array
 
-from .base import Decision, Rule, ServerView
+from .base import Decision, HonestMajority, ServerView
 
 
-class _HonestMajority(Rule):
-    condition: ClassVar[str] = "n >= 2f + 1"
-
-    def limit(self, n: int) -> int:
-        return (n - 1) // 2
-
-
-class Median(_HonestMajority):
+class Median(HonestMajority):
     """Take each coordinate's median; for even n, the mean of the middle two (Yin et al., 2018)."""
 
     name: ClassVar[str] = "median"
@@ -27,7 +20,7 @@ class Median(_HonestMajority):
         return _trimmed(updates, (updates.n - 1) // 2)
 
 
-class TrimmedMean(_HonestMajority):
+class TrimmedMean(HonestMajority):
     """Drop each coordinate's f smallest and f largest values and average the rest (Yin et al., 2018)."""
 
     name: ClassVar[str] = "trimmed-mean"
@@ -36,7 +29,7 @@ class TrimmedMean(_HonestMajority):
         return _trimmed(updates, server.f)
 
 
-class Meamed(_HonestMajority):
+class Meamed(HonestMajority):
     """Average each coordinate's n - f values nearest the median (Xie et al., 2018)."""
 
     name: ClassVar[str] = "meamed"

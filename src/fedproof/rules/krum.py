@@ -42,7 +42,7 @@ class MultiKrum(Krum):
     m: Count | None = None
     """How many to average. Left out: n - f."""
 
-    def check(self, n: int) -> None:
+    def check(self, n: int, f: int) -> None:
         if self.m and self.m > n:
             raise NotApplicable(f"multi-krum can't average m = {self.m} of {n} updates; lower m")
 

@@ -1,14 +1,18 @@
 """Screening, then any pre-aggregators, then a rule."""
 
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 from torch import Tensor
 
 from fedproof.core.errors import InputError, NotApplicable, TooFewUpdates
+from fedproof.core.keys import Key
+from fedproof.core.settings import listed
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 
@@ -50,6 +54,7 @@ class Pipeline:
         self.rule = last
         self.pre_aggregators = [stage for stage in first if isinstance(stage, PreAggregator)]
         self._built_in = all(stage.is_built_in for stage in self.stages)
+        self._rest = Pipeline(*self.stages[1:]) if first else None
         self.given_f = given.pop() if given else None
 
     def __eq__(self, other: object) -> bool:
@@ -68,15 +73,18 @@ class Pipeline:
     def uses_f(self, n: int) -> bool:
         return any(stage.limit(n) is not None for stage in self.stages)
 
+    def limit(self, n: int) -> int:
+        """The largest f that all stages allow."""
+        return min([n, *(limit for stage, rows in self._fed(n) if (limit := stage.limit(rows)) is not None)])
+
     def choose_f(self, n: int) -> int:
         """The f for rounds of n clients. Raises NotApplicable if the pipeline can't work with so few."""
-        limits = [limit for stage in self.stages if (limit := stage.limit(n)) is not None]
-        f = max(1, min([-(-n // 5), *limits])) if self.given_f is None else self.given_f
-        for stage in self.stages:
-            stage.check(n)
-            if (limit := stage.limit(n)) is not None and f > limit:
+        f = max(1, min(-(-n // 5), self.limit(n))) if self.given_f is None else self.given_f
+        for stage, rows in self._fed(n):
+            if (limit := stage.limit(rows)) is not None and f > limit:
                 remedy = f"lower f to {limit} or use more clients" if limit > 0 else "use more clients or another rule"
-                raise NotApplicable(f"{_unmet(stage, n, f)}; {remedy}")
+                raise NotApplicable(f"{_unmet(stage, rows, f)}{' after bucketing' * (rows < n)}; {remedy}")
+            stage.check(rows, f)
         return f
 
     def f_if_possible(self, n: int) -> int | None:
@@ -89,29 +97,59 @@ class Pipeline:
         """The updates must have been screened."""
         if updates.n == 0:
             raise TooFewUpdates("no update is finite")
-        for stage in self.stages:
-            if (limit := stage.limit(updates.n)) is not None and server.f > limit:
-                raise TooFewUpdates(f"after screening, {_unmet(stage, updates.n, server.f)}")
-        traces = []
+        for stage, rows in self._fed(updates.n):
+            if (limit := stage.limit(rows)) is not None and server.f > limit:
+                raise TooFewUpdates(f"after screening, {_unmet(stage, rows, server.f)}")
         with nullcontext() if self._built_in else server.key.seeding_globals():
-            for pre_aggregator in self.pre_aggregators:
-                prepared = pre_aggregator.prepare(updates, server)
-                updates = prepared.updates
-                traces.append(prepared.trace_back)
-            decision = self.rule.combine(updates, server)
+            return self._combine(updates, server) if self._rest is None else self._prepare(self._rest, updates, server)
+
+    def rehearse(self, updates: Updates, server: ServerView) -> Tensor:
+        """The aggregate, or zero if there is none, without a trace in the state."""
+        state = dict(server.state) if self._built_in else copy.deepcopy(server.state)  # ours replace, never change
+        try:
+            return self.decide(updates, replace(server, state=state)).aggregate
+        except TooFewUpdates:
+            return updates.zeros()
+
+    def capped(self, server: ServerView, n: int) -> ServerView:
+        return replace(server, f=max(0, min(server.f, self.limit(n))))
+
+    def _combine(self, updates: Updates, server: ServerView) -> Decision:
+        decision = self.rule.combine(updates, server)
         decision = decision if isinstance(decision, Decision) else Decision(decision)
+        if self._built_in:
+            return decision
+        return Decision(updates.accepted(decision.aggregate, self.rule.caption()), decision.explain)
+
+    def _prepare(self, rest: "Pipeline", updates: Updates, server: ServerView) -> Decision:
+        tried = replace(server, rest=lambda some: rest.rehearse(some, rest.capped(server, some.n)))
+        prepared = self.pre_aggregators[0].prepare(updates, tried)
+        decision = rest.decide(
+            prepared.updates, rest.capped(server, prepared.updates.n) if prepared.filtered else server
+        )
         aggregate, explain = decision.aggregate, decision.explain
-        if not self._built_in:
-            aggregate = updates.accepted(aggregate, self.rule.caption())
-        if explain is None:
-            return Decision(aggregate)
-        return Decision(aggregate, lambda: reduce(lambda shares, trace: trace(shares), traces[::-1], explain()))
+        aggregate = aggregate if prepared.added is None else aggregate + prepared.added
+        return Decision(aggregate, (lambda: prepared.trace_back(explain())) if explain else None)
+
+    def _fed(self, n: int) -> Iterator[tuple[Stage, int]]:
+        """Each stage, with the number of updates that reach it."""
+        for stage in self.stages:
+            yield stage, n
+            n = stage.rows_from(n)
 
     def combine_buffers(self, buffers: Updates) -> Tensor:
         # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.
         return Rule.combine_buffers(self.rule, buffers) if self.pre_aggregators else self.rule.combine_buffers(buffers)
 
-    def __call__(self, updates: Any, *, sizes: Any = None, reference: Any = None) -> Any:
+    def __call__(
+        self, updates: Any, *, sizes: Any = None, reference: Any = None, state: dict[str, Any] | None = None,
+        score: Callable[[Any], tuple[float, float]] | None = None, seed: int = 0,
+    ) -> Any:  # fmt: skip
+        """`sizes` are the clients' numbers of examples, and `reference` is the server's own update.
+
+        A rule with a memory keeps it in the dict `state`, and one that draws takes `seed`. `score` gives an
+        aggregate's error and loss on trusted data.
+        """
         given = Converted(updates, sizes)
         f = self.choose_f(given.updates.n)
         if self.stages[0].shows_every_row and given.well_formed.all():
@@ -120,16 +158,28 @@ class Pipeline:
             if np.isfinite(Updates.of(aggregate[None]).norms).all():  # which spares screening its pass over memory
                 return given.like_one(aggregate)
         screened = screen(given.updates, f, given.well_formed)
-        return given.like_one(self.decide(screened.updates, ServerView(screened.f, given.vector(reference))).aggregate)
+        judge = (lambda step: score(given.like_one(step))) if score else None
+        server = ServerView(screened.f, given.vector(reference), Key(seed), {} if state is None else state, score=judge)
+        return given.like_one(self.decide(screened.updates, server).aggregate)
 
 
-def prepare_alone(stage: PreAggregator, updates: Any) -> Any:
+def prepare_alone(stage: PreAggregator, updates: Any, key: Key) -> Any:
     given = Converted(updates)
     screened = screen(given.updates, Pipeline(stage, Mean()).choose_f(given.updates.n), given.well_formed)
-    if screened.updates.n == 0:
-        raise TooFewUpdates("no update is finite")
-    return given.like_all(stage.prepare(screened.updates, ServerView(screened.f)).updates.matrix)
+    if screened.updates.n == 0 or (screened.f > (stage.limit(screened.updates.n) or 0) and stage.condition):
+        raise TooFewUpdates("too few updates are finite")
+    prepared = stage.prepare(screened.updates, ServerView(screened.f, key=key))
+    return given.like_all(
+        prepared.updates.matrix if prepared.added is None else prepared.updates.matrix + prepared.added
+    )
 
 
 def _unmet(stage: Stage, n: int, f: int) -> str:
     return f"{stage.caption(without=('f',))} needs {stage.condition or 'more updates'}, but n = {n} and f = {f}"
+
+
+def stages_of(value: Any) -> list[Stage]:
+    return list(value.stages) if isinstance(value, Pipeline) else [Stage.resolve(stage) for stage in listed(value)]
+
+
+Stages = Annotated[tuple[Stage, ...], BeforeValidator(lambda value: Pipeline(*stages_of(value)).stages)]

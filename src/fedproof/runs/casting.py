@@ -32,7 +32,8 @@ class Cast:
 
     @cached_property
     def population(self) -> Population:
-        return self._shifted.changed([(np.array([n]), partial(_aligned, fitted)) for n, fitted in self.maps.items()])
+        real = self._shifted.changed([(np.array([n]), partial(_aligned, fitted)) for n, fitted in self.maps.items()])
+        return real.with_fakes(len(self._fakes))
 
     @cached_property
     def members(self) -> Array:
@@ -41,7 +42,7 @@ class Cast:
             members = np.delete(np.arange(len(ids)), numbers_of(self.experiment.exclude, ids))
             if len(members) == 0:
                 raise InputError("leaves no client")
-        return members
+        return np.append(members, len(ids) + np.arange(len(self._fakes)))
 
     @cached_property
     def edges(self) -> Array | None:
@@ -55,7 +56,7 @@ class Cast:
         with blamed_on("align"):
             aligned = [numbers_of(entry.clients, population.ids) for entry in entries]
             for entry, numbers in zip(entries, aligned, strict=True):
-                others = np.setdiff1d(self.members, np.concatenate(aligned))
+                others = np.setdiff1d(self.members[self.members < len(population.ids)], np.concatenate(aligned))
                 reference = others if entry.reference is None else numbers_of(entry.reference, population.ids)
                 if len(reference) == 0 or set(numbers.tolist()) & {*maps, *reference.tolist()}:
                     raise InputError("a client can be aligned once, and with at least one client that is not")
@@ -77,7 +78,7 @@ class Cast:
 
     def gangs(self) -> dict[int, Gang]:
         """By the attack's place in the spec."""
-        ids, gangs = self.population.ids, {}
+        ids, gangs = self._divided.ids, {}
         attacks = {i: attack for i, attack in enumerate(self.experiment.attacks) if isinstance(attack, ClientAttack)}
         listed = [
             client for attack in attacks.values() if isinstance(attack.clients, tuple) for client in attack.clients
@@ -90,6 +91,7 @@ class Cast:
                 with blamed_on("clients"):
                     (numbers,) = choose([attack.clients], ids, candidates[~np.isin(candidates, taken)])
             taken, mask = np.append(taken, numbers), np.isin(np.arange(len(ids)), np.intersect1d(numbers, self.members))
+            mask = np.append(mask, self._fakes == index)
             gangs[index] = Gang(
                 attack.renewed(), mask, Coalition(int(mask.sum()), len(self.members), self.dataset.domain)
             )
@@ -102,7 +104,7 @@ class Cast:
             if isinstance(attack, NetworkAttack):
                 with blamed_on(index):
                     attack.check_start(self.experiment.rounds)
-                    everyone, key = np.ones(len(self._order), bool), self.key.at("network", index)
+                    everyone, key = np.ones(len(self.population.ids), bool), self.key.at("network", index)
                     holders = everyone if attack.victim is None else self.holders(self._number(attack.victim))
                     reach = attack.reach(holders, key)
                     ranking = partial(self.ranking, engine, own, attack.victim, "holdout.validation")
@@ -114,7 +116,15 @@ class Cast:
         assert label is not None
         if len(rows := np.flatnonzero(examples.y.cpu().numpy() == self._number(label))) == 0:
             raise NotApplicable(f"there is no example of class {label!r} to rank clients by; raise {source}")
-        return Contributions(engine, examples.take(rows), len(self._order))
+        return Contributions(engine, examples.take(rows), len(self.population.ids))
+
+    @cached_property
+    def _fakes(self) -> Array:
+        """For each fake client, its attack's place in the spec."""
+        counts = [attack.sybils if isinstance(attack, ClientAttack) else 0 for attack in self.experiment.attacks]
+        if any(counts) and not self.experiment.topology.selects:
+            raise NotApplicable("sybils can join only a star", "attacks")
+        return np.arange(len(counts)).repeat(counts)
 
     @cached_property
     def _order(self) -> Array:

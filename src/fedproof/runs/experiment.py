@@ -16,12 +16,13 @@ from fedproof.forensics import Alignment
 from fedproof.models import MLP, Model
 from fedproof.rules import Mean, Pipeline, PreAggregator
 from fedproof.rules.base import Stage
+from fedproof.rules.pipeline import stages_of
 from fedproof.training import Training
 from fedproof.training.evaluation import Evaluation
 
 
 def _stages(value: Any, info: ValidationInfo) -> tuple[Stage, ...]:
-    stages = value.stages if isinstance(value, Pipeline) else [Stage.resolve(stage) for stage in listed(value)]
+    stages = stages_of(value)
     relayed = getattr(info.data.get("topology"), "one_at_a_time", False)
     if relayed and stages and isinstance(stages[-1], PreAggregator):  # a lone update needs no rule after it
         stages = [*stages, Mean()]

@@ -29,7 +29,7 @@ class Ledger:
         if self._federation.edges is not None:
             found["edges"] = self._federation.edges.astype(np.int32)
         if self._witness:
-            found |= self._witness.evidence() | {"sizes": self._federation.clients.holdings.sizes}
+            found |= self._witness.evidence() | {"sizes": self._federation.sizes}
         return found
 
     def identification(self) -> Identification | None:

@@ -41,6 +41,7 @@ def check_isolation(setup: Setup) -> None:
             any(isinstance(attack, NetworkAttack) for attack in experiment.attacks),
             "the guarantee counts malicious clients, and a network attacker is none",
         ),
+        "attacks.sybils": (not setup.population.holdings.sizes.all(), "the guarantee counts only real clients"),
         "rule": (
             from_sites and setup.federation.defence.needs_trusted_data,
             "its trusted set would be drawn from the clients' rows; give data.trusted",

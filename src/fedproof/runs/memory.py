@@ -36,6 +36,9 @@ def check(experiment: Experiment, module: nn.Module, clients: int, rule_size: in
         f'the optimiser state of {remembered:,} clients; set training.state = "reset"': (
             recipe.make_optimizer().vectors_kept * remembered * d * 4
         ),
+        f"what the rule remembers of {clients:,} clients; use another rule": (
+            any(stage.remembers_clients for stage in experiment.rule) * 2 * clients * d * 4
+        ),
         f"the record of {experiment.rounds:,} rounds; lower rounds": 2 * experiment.rounds * (seen * 13 + 500),
     }
     total, available = sum(needs.values()), free(device)

@@ -74,7 +74,7 @@ def set_up(experiment: Experiment) -> Setup:
     with blamed_on("evaluation"):
         experiment.evaluation.check(cast.dataset.domain)
     with blamed_on("training"):
-        recipe.check_momentum(holdings.sizes, experiment.rounds)
+        recipe.check_effect(holdings.sizes, experiment.rounds)
     defence, sizes = Pipeline(*(stage.renewed() for stage in experiment.rule)), topology.rule_sizes(members, cast.edges)
     topology.admit(defence, experiment.attacks)
     if topology.models_at_once(len(members)) >= len(members):
@@ -148,6 +148,8 @@ def _choose_f(defence: Pipeline, sizes: set[int], topology: Topology, trusted: i
     """Among peers each has an f of its own, and this is that of the best connected."""
     if defence.rule.needs_own_row and not topology.among_peers:
         raise NotApplicable(f"{defence.caption()} is for peers, who know their own update; use gossip, or clip")
+    if topology.among_peers and any(stage.needs_a_server for stage in defence.stages):
+        raise NotApplicable(f"{defence.caption()} needs a server with trusted data; use star")
     if defence.needs_trusted_data and not (trusted or topology.among_peers):
         raise NotApplicable(f"{defence.caption()} needs trusted data, but holdout.trusted is 0")
     return defence.choose_f(max(sizes)) if sizes else 0

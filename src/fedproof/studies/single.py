@@ -15,7 +15,9 @@ def run(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
     assert done.outcome
     outcome = done.outcome
     if outcome.attack_success is not None:  # a model may give triggered inputs the target class anyway
-        idle = [attack.but(clients=0) for attack in setup.experiment.attacks if isinstance(attack, DataAttack)]
+        idle = [
+            attack.but(clients=0, sybils=0) for attack in setup.experiment.attacks if isinstance(attack, DataAttack)
+        ]
         (clean,) = runner.run([Job({}, setup.experiment.but(attacks=idle))])
         outcome = outcome.model_copy(update={"clean_attack_success": clean.outcome and clean.outcome.attack_success})
     return runner.conclude(setup.experiment.table(), outcome, [done], runner.kit(done, setup))

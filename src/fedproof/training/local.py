@@ -1,7 +1,7 @@
 """A round of local training: one model out, an update from each client back."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -57,6 +57,9 @@ class Assignment:
     key: Key
     overlays: Sequence[Overlay] = ()
     sparring: Sparring | None = None
+    frozen: Mapping[int, Tensor] = field(
+        default_factory=dict
+    )  # for some clients, the coordinates that they leave alone
 
 
 class Trainer:
@@ -105,10 +108,11 @@ class Trainer:
         models = Weights(torch.atleast_2d(start.parameters), updates.buffers.copy_(start.buffers))
         ((batch, labels),) = self._batches(task, ids, task.steps[group], models)
         if self.optimizer.vectors_kept or self.recipe.weight_decay:
-            self._directions(models, batch, labels, self._memories(ids, updates), updates.parameters)
+            self._directions(models, batch, labels, self._memories(ids, updates), updates.parameters, None)
             updates.parameters.mul_(-task.rate)
         else:
             self.engine.gradients(models, batch, self._objective(batch, labels, -task.rate), updates.parameters)
+        _freeze(updates.parameters, ids, task)
         updates.buffers.sub_(start.buffers)
 
     def _take_steps(self, task: Assignment, out: Weights, group: Array) -> None:
@@ -120,15 +124,20 @@ class Trainer:
         for batch, labels in self._batches(task, ids, task.steps[group], local):
             if (active := batch.models) < len(directions):
                 models, directions, memories = local[:active], directions[:active], memories[:active]
-            self._directions(models, batch, labels, memories, directions)
+            self._directions(models, batch, labels, memories, directions, start)
+            _freeze(directions, ids, task)
             models.parameters.add_(directions, alpha=-task.rate)
         out.parameters.index_copy_(0, places, local.parameters.sub_(start.parameters))
         out.buffers.index_copy_(0, places, local.buffers.sub_(start.buffers))
 
-    def _directions(self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor) -> None:
+    def _directions(
+        self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor, start: Weights | None
+    ) -> None:
         self.engine.gradients(models, batch, self._objective(batch, labels, 1.0), out)
         if self.recipe.weight_decay:
             out.add_(models.parameters, alpha=self.recipe.weight_decay)
+        if self.recipe.proximal and start:
+            out.add_(models.parameters - torch.atleast_2d(start.parameters)[: len(out)], alpha=self.recipe.proximal)
         self.optimizer.steer(out, memories)
 
     def _memories(self, ids: Array, like: Weights) -> list[Memory]:
@@ -153,6 +162,12 @@ class Trainer:
             if task.sparring:
                 task.sparring.harden(self.engine, models[:active], batch, examples.y, chosen, task.key.at("pgd", step))
             yield batch, examples.y
+
+
+def _freeze(changes: Tensor, ids: Array, task: Assignment) -> None:
+    for row, client in enumerate(ids[: len(changes)].tolist() if task.frozen else ()):
+        if client in task.frozen:
+            changes[row, task.frozen[client]] = 0
 
 
 def _module_key(key: Key, ids: Array, step: int, position: int) -> Key:

@@ -1,4 +1,7 @@
-"""SGD with momentum, and Adam, for clients and the server alike. Both follow torch.optim exactly."""
+"""SGD with momentum, and Adam, for clients and the server alike. Both follow torch.optim exactly.
+
+"ema" steps along a running mean of the gradients, which is the client momentum of Karimireddy et al. (2021).
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +11,7 @@ from torch import Tensor
 
 from fedproof.core.errors import InputError
 
-OptimizerName = Literal["sgd", "adam"]
+OptimizerName = Literal["sgd", "adam", "ema"]
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
@@ -29,6 +32,8 @@ class Optimizer:
     def __post_init__(self) -> None:
         if self.momentum and self.name == "adam":
             raise InputError('momentum has no effect with Adam, which has its own; remove it or use "sgd"')
+        if self.name == "ema" and not self.momentum:
+            raise InputError('"ema" is plain SGD without momentum; set that, as in momentum = 0.9')
 
     @property
     def vectors_kept(self) -> int:
@@ -44,9 +49,9 @@ class Optimizer:
         rows, means = gradients.unbind(), [memory.averages[0] for memory in memories]
         for memory in memories:
             memory.steps += 1
-        if self.name == "sgd":
+        if self.name != "adam":
             torch._foreach_mul_(means, self.momentum)
-            torch._foreach_add_(means, rows)
+            torch._foreach_add_(means, rows, alpha=1 - self.momentum if self.name == "ema" else 1)
             torch._foreach_copy_(rows, means)
             return
         squares = [memory.averages[1] for memory in memories]

@@ -29,11 +29,13 @@ class Training(Settings):
     epochs: Annotated[int, Field(ge=1, le=10**4)] | None = None
     """Passes over the client's data a round, in place of `steps`."""
     optimizer: OptimizerName = "sgd"
-    """The clients' optimiser."""
+    """The clients' optimiser. "ema" is SGD whose momentum is a running mean of the gradients, as in ByzFL."""
     momentum: Decay = 0.0
     """SGD's momentum, as in torch.optim.SGD."""
     weight_decay: Annotated[float, Field(ge=0, le=1e30)] = 0.0
     """The L2 penalty that is added to the gradient."""
+    proximal: Annotated[float, Field(ge=0, le=1e30)] = 0.0
+    """FedProx: this times the distance from the received model is added to the gradient (Li et al., 2020)."""
     state: Literal["keep", "reset"] = "keep"
     """Whether a client's momentum or Adam state lasts until its next round."""
     schedule: Annotated[Schedule, BeforeValidator(Schedule.resolve)] = Constant()
@@ -67,8 +69,10 @@ class Training(Settings):
         last = sizes % self.batch if self.epochs else sizes[:0]
         return set(np.unique(np.concatenate([np.minimum(sizes, self.batch), last])).tolist()) - {0}
 
-    def check_momentum(self, sizes: Array, rounds: int) -> None:
-        """Momentum changes a step only if an earlier step is remembered."""
+    def check_effect(self, sizes: Array, rounds: int) -> None:
+        """Momentum and the proximal term change a step only if there was an earlier one."""
+        if self.proximal and self.steps_for(sizes).max() == 1:
+            raise InputError("would have no effect, since clients take one step a round; raise steps", "proximal")
         if self.momentum and self.steps_for(sizes).max() == 1 and (self.state == "reset" or rounds == 1):
             cause = 'state = "reset"' if self.state == "reset" else "rounds = 1"
             raise InputError(
