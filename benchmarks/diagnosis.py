@@ -33,16 +33,22 @@ def checks(truth: dict, evidence: dict, classes: list[str]):
         if client.id in truth["attackers"]:
             named = attack != "label-swap" or client.classes[:2] == [classes[label] for label in truth["pair"]]
             yield f"1 {attack}: suspect{', with the right pair' * (attack == 'label-swap')}", suspect and named
-            yield "4 AUROR: attackers removed", bool(client.auror)
+            yield from _baselines("attackers", client)
         elif client.id in truth["shifted"]:
             yield f"3 {truth['shift']}: different", client.verdict == "different"
             yield f"3 {truth['shift']}: suspect", suspect
-            yield "4 AUROR: shifted clients removed", bool(client.auror)
+            yield from _baselines("shifted clients", client)
         else:
             yield from (
                 (f"2 honest: {verdict}", client.verdict == verdict) for verdict in ("suspect", "different", "unknown")
             )
-            yield "4 AUROR: honest clients removed", bool(client.auror)
+            yield from _baselines("honest clients", client)
+
+
+def _baselines(group: str, client):
+    yield f"4 AUROR: {group} removed", bool(client.auror)
+    if client.fldetector is not None:
+        yield f"5 FLDetector: {group} removed", client.fldetector
 
 
 def report(federations) -> None:

@@ -1,7 +1,7 @@
 """`python -m benchmarks.search` looks for the best pipeline that needs no trusted data, on validation data alone.
 
-A pipeline is dropped as soon as one attack leaves it clearly behind the best so far, so its figure is then an upper
-bound. The setting is a small one, with a seed that the leaderboard does not use.
+All combinations meet a small federation, and the best few then meet the leaderboard's, on a seed that it does not
+use. A pipeline is dropped as soon as one attack leaves it behind those few, so its figure is then an upper bound.
 """
 
 from itertools import product
@@ -10,30 +10,31 @@ import fedproof as fp
 
 from .measure import header, row
 
-SPEC = {
-    "data": "mnist", "model": {"name": "mlp", "hidden": [32]}, "rounds": 100, "seed": 100, "training": {"lr": 0.5},
-    "partition": {"name": "label-groups", "clients": 50, "bias": 0.5}, "evaluation": {"every": 100},
-}  # fmt: skip
+SPEC = {"data": "mnist", "rounds": 100, "seed": 100, "training": {"lr": 0.5}, "evaluation": {"every": 100}}
 CLIPPING, MIXING = [[], ["arc"], ["clip"]], [[], ["nnm"], ["bucketing"]]
-RULES = ["caf", "dnc", "trimmed-mean", "meamed", "geometric-median", "centered-clipping", "multi-krum", "signguard"]
-ATTACKS = [{"name": "tailored", "direction": way} for way in ("forget", "up", "mean", "signs", "main")]
-ATTACKS += [{"name": name} for name in ("fang-krum", "label-flip", "mpaf")]
-BEHIND = 0.05
+RULES = ["caf", "dnc", "signguard", "trimmed-mean", "meamed", "geometric-median", "centered-clipping", "multi-krum"]
+ATTACKS = [{"name": "tailored", "direction": way} for way in ("forget", "sparse", "hidden", "up", "mean")]
+FINALISTS = 4
 
 
-def worst(stages: list[str], floor: float) -> tuple[float, int]:
-    rule, found = [*stages[:-1], {"name": stages[-1], "f": 10}], []
+def worst(pipeline: str, hidden: int, clients: int, bias: float, floor: float = 0) -> float:
+    *first, last = pipeline.split("+")
+    spec = SPEC | {"model": {"hidden": hidden}, "rule": [*first, {"name": last, "f": clients // 5}]}
+    spec["partition"], lowest = {"name": "label-groups", "clients": clients, "bias": bias}, 1.0
     for attack in ATTACKS:
-        found.append(fp.run(SPEC | {"rule": rule, "attacks": attack | {"clients": 10}}).validation_accuracy)
-        if found[-1] < floor:
+        if (lowest := min(lowest, fp.run(spec | {"attacks": attack}).validation_accuracy)) < floor:
             break
-    return min(found), len(found)
+    return lowest
 
 
 if __name__ == "__main__":
-    header("Pipeline", "Worst", "Attacks tried")
-    best = 0.0
+    found, best = {}, []
+    header("Pipeline", "Small")
     for rule, clipping, mixing in product(RULES, CLIPPING, MIXING):
-        accuracy, tried = worst([*clipping, *mixing, rule], best - BEHIND)
-        best = max(best, accuracy)
-        row("+".join([*clipping, *mixing, rule]), 100 * accuracy, tried)
+        pipeline = "+".join([*clipping, *mixing, rule])
+        found[pipeline] = worst(pipeline, 32, 50, 0.5, found[best[-1]] if len(best) == FINALISTS else 0)
+        best = sorted(found, key=found.get, reverse=True)[:FINALISTS]
+        row(pipeline, 100 * found[pipeline])
+    header("Pipeline", "Small", "IID", "Bias 0.5")
+    for pipeline in best:
+        row(pipeline, 100 * found[pipeline], *(100 * worst(pipeline, 100, 100, bias) for bias in (0.1, 0.5)))

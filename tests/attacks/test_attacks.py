@@ -13,6 +13,19 @@ from fedproof.rules import Pipeline, ServerView, Updates
 # For each attack: settings, and a rule that it must hurt, or None if it should do no harm.
 VICTIMS = {
     "alie": ({"z": "search"}, "mean"),
+    "back-gradient": ({"share": 1, "iterations": 3}, "mean"),
+    "dba": ({"boost": 30, "share": 1}, "mean"),
+    "fltrust-adaptive": ({"method": "exact", "clients": 12}, "fltrust"),
+    "free-rider": ({}, None),
+    "ipm": ({}, "mean"),
+    "mimic": ({}, "median"),
+    "min-max": ({"direction": "mean"}, "median"),
+    "min-sum": ({"direction": "mean"}, "multi-krum"),
+    "mpaf": ({}, "trimmed-mean"),
+    "neurotoxin": ({"boost": 30, "share": 1}, "mean"),
+    "poisonedfl": ({}, "mean"),
+    "statistics": ({}, None),  # this model has none; test_buffers.py has its harm
+    "tailored": ({}, "median"),
     "backdoor": ({"boost": 30, "share": 1}, "mean"),
     "fang-krum": ({}, "krum"),
     "fang-trim": ({}, "median"),
@@ -44,7 +57,8 @@ def test_an_attack_works_when_some_all_or_none_of_a_round_attack(small, name, kn
     attacking = np.isin(result.runs[0].evidence()["ids"], result.attackers).sum(axis=1)
     assert set(attacking) == {0, 1, 2, 3}
     assert result.rounds_over_f == (attacking > 1).sum()
-    assert result.updates_dropped == (attacking.sum() if name == "non-finite" else 0)
+    if result.status == "finished":
+        assert result.updates_dropped == (attacking.sum() if name == "non-finite" else 0)
 
 
 def crafted(attack, n=25, f=5, rule="krum", d=60):
@@ -54,7 +68,7 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
     insight = Insight(everyone, everyone.take(np.arange(f, n))) if attack.knows == "full" else None
     view = AttackerView(
         everyone.take(np.arange(f)),
-        Coalition(f, n, 10),
+        Coalition(f, n, None),
         Key(0),
         insight,
         Rehearsal(pipeline, ServerView(f, x.mean(0))),

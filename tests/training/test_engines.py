@@ -17,7 +17,7 @@ from fedproof.data import Examples
 from fedproof.training.engines import Batch, choose_engine
 from fedproof.training.evaluation import input_gradients, scores
 from fedproof.training.layout import Weights
-from fedproof.training.loss import cross_entropy_slopes
+from fedproof.training.slopes import cross_entropy_slopes
 
 CLASSES = 5
 

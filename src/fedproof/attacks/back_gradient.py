@@ -13,7 +13,7 @@ from fedproof.data import Examples
 from fedproof.training.engines import Batch, Engine
 from fedproof.training.evaluation import input_gradients
 from fedproof.training.layout import Weights
-from fedproof.training.loss import cross_entropy_slopes
+from fedproof.training.slopes import cross_entropy_slopes
 
 from .base import Coalition, DataAttack, PoisonerView
 from .search import unit

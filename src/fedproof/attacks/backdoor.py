@@ -24,8 +24,8 @@ class Backdoor(DataAttack):
 
     name: ClassVar[str] = "backdoor"
 
-    target: Label = 0
-    """The class that triggered inputs should get."""
+    target: Label | None = None
+    """The class that triggered inputs should get. Left out: the first."""
     share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The share of each attacker's examples that is poisoned."""
     size: Count = 3
@@ -36,7 +36,7 @@ class Backdoor(DataAttack):
     """What they are set to. Left out: the largest input, or the smallest in images with a light background."""
 
     def check(self, coalition: Coalition) -> None:
-        coalition.domain.classes.numbers_of([self.target])
+        self._class(coalition.domain)
         self._trigger(coalition.domain)
         low, high, _ = coalition.domain.extent
         if isinstance(low, int) and self.value is not None and self.value not in range(low, int(high) + 1):
@@ -46,9 +46,7 @@ class Backdoor(DataAttack):
         return self._triggered(examples.x, self._trigger(view.coalition.domain), view.coalition.domain)
 
     def probe(self, test: Examples, domain: Domain) -> Examples:
-        return self._triggered(
-            test.x[test.y != domain.classes.numbers_of([self.target])[0]], self._trigger(domain), domain
-        )
+        return self._triggered(test.x[test.y != self._class(domain)], self._trigger(domain), domain)
 
     def _triggered(self, x: Tensor, trigger: Tensor, domain: Domain) -> Examples:
         low, high, usual = domain.extent
@@ -57,8 +55,11 @@ class Backdoor(DataAttack):
             if self.value is None
             else self.value
         )
-        (target,) = domain.classes.numbers_of([self.target])
+        target = self._class(domain)
         return Examples(x.masked_fill(trigger.to(x.device), value), torch.full((len(x),), target, device=x.device))
+
+    def _class(self, domain: Domain) -> int:
+        return 0 if self.target is None else domain.classes.numbers_of([self.target])[0]
 
     def _trigger(self, domain: Domain) -> Tensor:
         mask = torch.zeros(domain.shape, dtype=torch.bool)

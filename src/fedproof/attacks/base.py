@@ -67,9 +67,12 @@ class AttackerView:
 
     def outcome_of(self, sent: Tensor) -> Tensor:
         """The aggregate that it expects if its clients send this vector, or these rows."""
+        return self.rule(self.round_with(sent))
+
+    def round_with(self, sent: Tensor) -> Updates:
         count = self.own.n if self.insight and self.insight.benign else stand_ins(self.coalition, self.own.n)
         ids = self.own.ids[:count] if self.insight and self.insight.benign else -1 - np.arange(count)
-        return self.rule(self.benign.joined_by(sent[:count] if sent.ndim > 1 else sent, ids, self.own.sizes[:count]))
+        return self.benign.joined_by(sent[:count] if sent.ndim > 1 else sent, ids, self.own.sizes[:count])
 
 
 def stand_ins(coalition: Coalition, seen: int) -> int:
@@ -180,6 +183,10 @@ class UpdateAttack(ClientAttack):
     @abstractmethod
     def craft(self, view: AttackerView) -> Tensor:
         """One vector that all attackers send, or a row for each."""
+
+    def craft_buffers(self, honest: Tensor) -> Tensor:
+        """Their changes to running statistics, a row for each."""
+        return honest
 
 
 class InformedAttack(UpdateAttack):

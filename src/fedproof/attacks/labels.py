@@ -48,13 +48,13 @@ class LabelSwap(DataAttack):
 
     name: ClassVar[str] = "label-swap"
 
-    classes: ClassPair = (0, 1)
-    """The two classes."""
+    classes: ClassPair | None = None
+    """The two classes. Left out: the first two."""
 
     def check(self, coalition: Coalition) -> None:
-        coalition.domain.classes.numbers_of(self.classes)
+        coalition.domain.classes.numbers_of(self.classes or ())
 
     def poison(self, examples: Examples, view: PoisonerView) -> Examples:
-        first, second = view.coalition.domain.classes.numbers_of(self.classes)
+        first, second = view.coalition.domain.classes.numbers_of(self.classes) if self.classes else (0, 1)
         labels = examples.y
         return Examples(examples.x, labels.masked_fill(labels == first, second).masked_fill(labels == second, first))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fedproof.training import Training
 from fedproof.training.evaluation import scores
-from fedproof.training.loss import tempered_cross_entropy
+from fedproof.training.slopes import tempered_cross_entropy
 
 from .base import AttackerView, InformedAttack
 from .search import longest_picked, unit

@@ -13,6 +13,7 @@ from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.records import Knowledge
 from fedproof.core.settings import Count, Positive
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data.clients import Clients, Selection, count_of
 from fedproof.data.dataset import Label
@@ -34,7 +35,7 @@ class WireView:
     ranking: Callable[[], Contributions]  # by its own examples of the target class
 
 
-class Tap:
+class Tap(Stateful):
     """A network attack during one run."""
 
     def blocks(self, model: Weights, number: int) -> Array:
@@ -204,6 +205,8 @@ class _Blockade(Tap):
 
 @dataclass(frozen=True)
 class _Hunt(Tap):
+    kept = ("ranking",)
+
     ranking: Contributions
     reach: Array
     count: int
@@ -223,6 +226,8 @@ class _Hunt(Tap):
 
 
 class _Recorder(Tap):
+    kept = ("_recorded",)
+
     def __init__(self, victims: Array) -> None:
         self._victims, self._recorded = victims, dict[int, Tensor]()
 

@@ -17,16 +17,19 @@ class Rehearsal:
 
     rule: Pipeline
     server: ServerView
+    _is_own: bool = False
 
-    def __call__(self, updates: Updates) -> Tensor:
+    def __call__(self, updates: Updates, for_good: bool = False) -> Tensor:
+        """`for_good` lets the state move on, and is for a rule that was made `afresh`."""
         screened, reference = screen(updates, self.server.f), self.server.reference
         if reference is None and self.rule.needs_trusted_data:  # an honest update must stand in for it
             reference = updates.take(np.zeros(1, np.int64)).matrix[0]
-        return self.rule.rehearse(screened.updates, replace(self.server, f=screened.f, reference=reference))
+        server = replace(self.server, f=screened.f, reference=reference)
+        return self.rule.rehearse(screened.updates, server, self.server.state if for_good and self._is_own else None)
 
     @classmethod
     def afresh(cls, rule: Pipeline, n: int, f: int, key: Key) -> "Rehearsal":
         """A rule for n updates, without the server's state, or the filters that need its data."""
         if any(stage.needs_a_server for stage in rule.stages):
             rule = Pipeline(*(stage for stage in rule.stages if not stage.needs_a_server))
-        return cls(rule, rule.capped(ServerView(f, key=key), n))
+        return cls(rule, rule.capped(ServerView(f, key=key), n), True)

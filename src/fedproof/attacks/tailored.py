@@ -19,7 +19,7 @@ from .base import AttackerView, Coalition, InformedAttack, stand_ins
 from .rehearsal import Rehearsal
 from .search import Line, Trial, unit
 
-Direction = Literal["forget", "signs", "trim", "mean", "own", "up", "down", "main"]
+Direction = Literal["forget", "signs", "trim", "mean", "own", "up", "down", "main", "hidden", "sparse"]
 
 _CHOICES = (1, 150, 600, 2400)  # its rounds in which it chooses a direction
 _LOYALTY = 1.25
@@ -43,7 +43,7 @@ class Tailored(InformedAttack):
             return view.own.zeros()
         state["rounds"] = rounds = state.get("rounds", 0) + 1
         if rounds in _CHOICES:
-            state["direction"] = self.direction or _chosen(view, state.get("direction", "forget"))
+            state["direction"] = self.direction or _chosen(view, state.get("direction"))
         best = _best(view, state["direction"], None if rounds in _CHOICES or rounds % 20 == 0 else state["strength"])
         state["strength"] = best.strength
         return best.sent
@@ -59,6 +59,8 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
 
     ways: dict[str, Callable[[], Tensor]] = {
         "forget": lambda: -view.model.parameters,
+        "hidden": lambda: -view.model.parameters,
+        "sparse": lambda: -view.model.parameters * (view.own.take(np.zeros(1, np.int64)).matrix[0] != 0),
         "signs": lambda: -mean.sign(),
         "trim": lambda: -mean.sign() * deviation,
         "mean": lambda: -mean,
@@ -71,14 +73,20 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
     origin, step = mean, way * float(deviation.norm() or mean.norm())
     if name == "own":  # each reverses its own update, for rules that punish sameness
         step = -(origin := view.own.matrix)
+    if name == "hidden":  # each adds to its own update only where that keeps its signs
+        origin = view.own.matrix
+        step = (origin * way).gt_(0).mul_(step)
+    if name == "sparse":  # as many zeros as an honest update has
+        origin = mean * (way != 0)
     line = Line(view, origin, step, lambda aggregate: float((aggregate - mean) @ way))
     return line.scan() if last_strength is None else line.follow(last_strength)
 
 
-def _chosen(view: AttackerView, usual: str) -> str:
+def _chosen(view: AttackerView, usual: str | None) -> str:
     """Harm builds up along one direction, so another must promise clearly more."""
     harm = {name: _harm(view, name) for name in get_args(Direction)}
-    harm[usual] = harm[usual][0] * _LOYALTY, harm[usual][1]
+    if usual:
+        harm[usual] = harm[usual][0] * _LOYALTY, harm[usual][1]
     return max(harm, key=harm.__getitem__)
 
 
@@ -96,7 +104,8 @@ def _harm(view: AttackerView, name: str) -> tuple[float, float]:
         if not np.isfinite(small.own.norms).all():
             return 1.0, np.inf
         trial = _best(small, name, strength)
-        strength, model = trial.strength, Weights(small.model.parameters + trial.aggregate, small.model.buffers)
+        aggregate = small.rule(small.round_with(trial.sent), for_good=True)
+        strength, model = trial.strength, Weights(small.model.parameters + aggregate, small.model.buffers)
         small = replace(small, model=model)
         if step >= _AHEAD // 2 and (_AHEAD - step) % 4 == 1:
             errors.append(1 - (score := evaluate(bench.engine, model, judged)).accuracy)

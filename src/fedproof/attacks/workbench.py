@@ -15,7 +15,7 @@ from fedproof.training import Training
 from fedproof.training.engines import Engine
 from fedproof.training.layout import Weights
 from fedproof.training.local import Assignment, Trainer
-from fedproof.training.loss import Objective, mean_cross_entropy
+from fedproof.training.slopes import Objective, mean_cross_entropy
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,9 @@ class Workbench:
         """A function that gives the updates of some imagined clients, each with the data of a real attacker."""
         held = [self._clients.holdings[client] for client in np.resize(self._holders, clients)]
         holdings = Holdings(np.concatenate(held), np.cumsum([0, *map(len, held)]))
-        trainer, ids = Trainer(self.engine, self.recipe, self._clients.examples, holdings), np.arange(clients)
+        trainer, ids = (
+            Trainer(self.engine, self.recipe, self._clients.examples, holdings, self._clients.objective),
+            np.arange(clients),
+        )
         steps, rate = self.recipe.steps_for(holdings.sizes), self.recipe.base_rate
         return lambda model, key: Updates.of(trainer.train(Assignment(model, ids, steps, rate, key)).parameters)

@@ -16,5 +16,5 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"fedproof: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print("fedproof: interrupted. The same command goes on from the finished runs.", file=sys.stderr)
+        print("fedproof: interrupted. The same command goes on from where it was last saved.", file=sys.stderr)
         sys.exit(130)

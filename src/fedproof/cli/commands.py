@@ -37,6 +37,7 @@ class Options:
         list[str] | None,
         Parameter(name="--set", help="Change the spec: dotted.key=value. Repeatable.", json_list=False),
     ] = None
+    cluster: Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")] = None
     as_json: AsJson = False
 
 
@@ -111,14 +112,14 @@ def report(
     folder: Path,
     /,
     *,
-    out: Annotated[Path | None, Parameter(help="An HTML file or a folder to write to instead.")] = None,
+    out: Annotated[Path | None, Parameter(help="A folder, or a file that ends in .html, .csv, .tex or .pdf.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a results folder and write its report again."""
     from fedproof.runs.result import report_path
 
     result, path = fedproof.load(folder), report_path(folder, out)
-    result.to_html(path)
+    result.export(path)
     _present(result, path, as_json)
 
 
@@ -154,8 +155,14 @@ def _compute(study: Callable[..., "Result"], spec: Path, options: Options) -> No
     check_effect(changes, table, study.__name__)
     out = options.out or Path("results") / f"{spec.stem}-{study.__name__}"
     with redirect_stdout(sys.stderr):  # the user's own code may print
-        result = study(table, out=out, progress=True)
+        result = study(table, out=out, progress=True, cluster=options.cluster)
     _present(result, out / REPORT, options.as_json)
+    if result.failures:
+        print(
+            f"fedproof: {len(result.failures):,} of the runs failed. The same command tries them again.",
+            file=sys.stderr,
+        )
+        sys.exit(1)
 
 
 def _present(result: "Result", report: Path, as_json: bool) -> None:

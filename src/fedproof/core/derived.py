@@ -159,6 +159,9 @@ class Joined(_Derived):
     def sign_sums(self) -> Tensor:
         return self._base.sign_sums().add_(self._copies.vector.sign(), alpha=self._copies.count)
 
+    def sign_counts(self, columns: slice) -> Array:
+        return self._extended(self._base.sign_counts(columns).T, self._newcomer.sign_counts(columns).T).T
+
     def trimmed_mean(self, trim: int) -> Tensor:
         return self._base._rows.window_mean(trim, self.n - trim, self._copies)
 

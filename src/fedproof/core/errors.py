@@ -24,6 +24,10 @@ class NotApplicable(InputError):
     """A rule or an attack makes no sense at this size. A study marks the cell and goes on."""
 
 
+class CantWrite(InputError):
+    """The disk is full or read-only, so no study can go on."""
+
+
 class TooFewUpdates(NotApplicable):
     """Screening left too few updates for the rule. A round then leaves the model as it was."""
 
@@ -35,6 +39,15 @@ def blamed_on(*key: str | int) -> Iterator[None]:
         yield
     except InputError as error:
         raise error.within(*key) from error.__cause__
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around imports that a plain install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"this needs {error.name}; install it with: pip install 'fedproof[{name}]'") from error
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,12 +1,14 @@
 """Writing files so that a reader, or a crash, never sees half of one."""
 
+import errno
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import InputError
+from .errors import CantWrite
 
 
 @contextmanager
@@ -14,7 +16,8 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"can't write to {path}: {error.strerror or error}. Choose another place") from error
+        advice = "Make room, and the same command goes on" if error.errno == errno.ENOSPC else "Choose another place"
+        raise CantWrite(f"can't write to {path}: {error.strerror or error}. {advice}") from error
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -29,3 +32,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def remove_old_drafts(folder: Path) -> None:
+    """Those that a killed process left. A young one may belong to a command that is still writing."""
+    for draft in folder.glob(".*.part"):
+        with suppress(FileNotFoundError):
+            if draft.stat().st_mtime < time.time() - 600:
+                draft.unlink()

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import inspect
 import re
 import site
 import sys
@@ -10,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import cloudpickle
 
 from .errors import InputError, describe, suggestion
 
@@ -65,6 +68,58 @@ def name_of(target: Any) -> str:
 def digest(path: Path) -> str:
     """A hash of a file and of the modules that it imports, directly or not, other than installed ones."""
     return _current(path)[2]
+
+
+def bundle(path: Path) -> dict[str, bytes]:
+    """A file and those modules, by where they must lie for it to import them."""
+
+    def place(file: Path) -> Path:
+        root = path.parent if file.is_relative_to(path.parent) else file.parent
+        while root != path.parent and (root / "__init__.py").exists():
+            root = root.parent
+        return file.relative_to(root)
+
+    return {str(place(file)): file.read_bytes() for file in _current(path)[1]}
+
+
+def local_modules() -> list[ModuleType]:
+    """The imported ones that are not installed."""
+    files = {
+        module: vars(module).get("__file__")
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name == module.__name__ != "__main__"
+    }
+    return [
+        module
+        for module, file in files.items()
+        if isinstance(file, str) and Path(file).is_absolute() and not file.startswith(tuple(_INSTALLED))
+    ]
+
+
+def variables(path: Path) -> list[object]:
+    """What a file's global variables and class attributes hold now, as far as can be told."""
+    module = _loaded[path][0]
+    classes = [
+        value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__
+    ]
+    values = [
+        value
+        for owner in (module, *classes)
+        for name, value in vars(owner).items()
+        if not name.startswith(("__", "_abc_"))
+    ]
+    return [
+        snapshot(value)
+        for value in values
+        if not (inspect.isroutine(value) or isinstance(value, ModuleType | type | property))
+    ]
+
+
+def snapshot(value: object) -> object:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception:
+        return object()  # equal to nothing: what can't be compared may have changed
 
 
 def _current(path: Path) -> tuple[ModuleType, list[Path], str]:

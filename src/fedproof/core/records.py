@@ -11,11 +11,13 @@ from fedproof.kernels.jit import Array
 from .settings import Table
 
 Id = int | str  # a client's number, or its own name
-Status = Literal["finished", "diverged", "not applicable"]
+Status = Literal["finished", "diverged", "not applicable", "failed"]
 
 Verdict = Literal["ok", "different", "suspect", "unknown"]
 Knowledge = Literal["partial", "full", "network"]
 EnsembleKind = Literal["sampled", "exact", "groups"]
+
+HOLDS_WITHIN = 0.1  # a rule that loses more is broken
 
 # What the server saw. docs/results.md lists the arrays.
 Evidence = dict[str, Array]
@@ -79,7 +81,11 @@ class Outcome(Record):
     client_attack_success: list[float | None]  # of each peer's own model
     identification: Identification | None
     robust_accuracy: Robustness | None = None
+    metric: str = "accuracy"  # that suits the task
+    score: float | None = None  # by that metric
+    client_score: list[float | None] = []  # empty beyond 100 clients
     validation_accuracy: float | None
+    validation_scores: dict[str, float] = {}  # by the metric's name
     validation_loss: float | None
     client_validation_loss: list[float | None]
     validation_confusion: list[list[int]]
@@ -119,16 +125,28 @@ class Average(Record):
     robust_accuracy: RobustAverage | None = None
     validation_accuracy: float | None
     seeds: int
-    reason: str | None  # why it is not applicable
+    reason: str | None  # why it has no figures
+
+
+class SiteScore(Record):
+    site: Id | None
+    score: float
 
 
 class AuditCell(Average):
     rule: str
     attack: str
+    attackers: list[Id] | None = None  # where sites take turns, those that did most harm
     rounds_over_f: float | None
     updates_dropped: float | None
     score: float | None = None  # what the audit ranks by, if that is not accuracy
     score_spread: float | None = None
+    worst_site: SiteScore | None = None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Of the runs behind it."""
+        return self.model_dump(include={"rule", "attack", "attackers"}, exclude_none=True)
 
     @property
     def ranked(self) -> tuple[float | None, float | None]:
@@ -143,6 +161,18 @@ class Standing(Record):
     worst: float
     worst_attack: str
     spread: float | None
+    backdoor: float | None = None  # the highest success of any
+    worst_site: SiteScore | None = None  # under any attack
+    breakdown: float | None = None  # the smallest share of attackers found to break it; 1 if none did
+    breakdown_attack: str | None = None
+
+
+class AttackStanding(Record):
+    attack: str
+    knowledge: Knowledge
+    cost: float  # the mean over the rules, against each one's clean score
+    broken: int
+    rules: int
 
 
 class AuditSummary(Record):
@@ -158,7 +188,10 @@ class AuditSummary(Record):
     attackers: int
     f: int
     seeds: int
+    picked_rate: float | None = None  # if the spec gave none
+    tuned: dict[str, Table] | None = None  # what was changed for each rule
     ranking: list[Standing]
+    attack_ranking: list[AttackStanding] = []
     cells: list[AuditCell]
 
 
@@ -183,6 +216,7 @@ class ClientVerdict(Record):
     offset: float | None  # of its inputs from the median client's, in standard deviations
     influence: float | None  # that the rule gave it, where 1 is an equal share
     auror: bool | None  # whether that baseline would remove it
+    fldetector: bool | None = None
 
 
 class Jump(Record):
@@ -282,6 +316,7 @@ class Run:
     key: str = ""  # its name in a results folder
     outcome: Outcome | None = None
     reason: str | None = None  # why there is no outcome
+    failed: bool = False  # and did not merely not apply
     evidence: Callable[[], Evidence] = field(default=dict, repr=False)  # deferred: it may be large
 
 

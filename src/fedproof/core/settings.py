@@ -49,7 +49,7 @@ class Settings(BaseModel):
         for key, value in values.items():
             if key not in fields:
                 raise InputError(f"unknown key; {suggestion(key, [*fields, *self.keys_further_in(key)])}", key)
-            if isinstance(value, bool) and fields[key].annotation is not bool:
+            if isinstance(value, bool) and bool not in (fields[key].annotation, *get_args(fields[key].annotation)):
                 raise InputError(f"can't be {str(value).lower()}", key)
         try:
             super().__init__(**{key: _plain(value) for key, value in values.items()})

@@ -122,6 +122,10 @@ class Updates:
     def sign_sums(self) -> Tensor:
         return self._rows.sign_sums()
 
+    def sign_counts(self, columns: slice) -> Array:
+        """Each update's numbers of positive and negative values among these columns."""
+        return self._rows.sign_counts(columns)
+
     def moments(self) -> tuple[Tensor, Tensor]:
         """Each coordinate's mean and sample standard deviation."""
         mean, deviation = self._rows.moments()

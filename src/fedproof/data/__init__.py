@@ -5,14 +5,18 @@ from .dataset import Data, Dataset, Examples
 from .femnist import FEMNIST
 from .files import NPZ
 from .holdout import Holdout
+from .images import Images
 from .mnist import EMNIST, MNIST, FashionMNIST
 from .partitions import IID, Dirichlet, Holdings, LabelGroups, Natural, Partition, Shards
+from .pictures import CHMNIST, CIFAR10
 from .rare import RareClass
 from .shifts import Affine, Boundary, Contrast, Noise, Rotation, Shift
 from .table import Table
 from .text import DBpedia, Text
 
 __all__ = [
+    "CHMNIST",
+    "CIFAR10",
     "EMNIST",
     "FEMNIST",
     "IID",
@@ -31,6 +35,7 @@ __all__ = [
     "FashionMNIST",
     "Holdings",
     "Holdout",
+    "Images",
     "LabelGroups",
     "Natural",
     "Noise",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -152,6 +152,12 @@ class Data(Component):
     def new_rows(self, path: Path, encoder: Encoder | None) -> Tensor:
         """A file of further rows in this data's form, as the model's inputs. They need no label."""
         raise InputError(f"{path} should be an npz file with an array x, since the model was not trained on a table")
+
+    @classmethod
+    def resolve(cls, value: Any) -> Self:
+        from .own import from_python
+
+        return super().resolve(from_python(value))
 
     @classmethod
     def adopt(cls, target: Any, keys: Table) -> Any:

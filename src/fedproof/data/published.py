@@ -35,7 +35,7 @@ def all_local(name: str, files: list[str]) -> list[Path]:
     found = {file: local(name, file) for file in files}
     if any(found.values()) and not all(found.values()):
         missing, present = min(found, key=lambda file: len(found[file])), max(found.values())[0]
-        raise InputError(f"{present.with_name(missing)} is missing; add it beside the other files of {name}")
+        raise InputError(f"{present.with_name(Path(missing).name)} is missing; add it beside the other files of {name}")
     return [path for paths in found.values() for path in paths]
 
 

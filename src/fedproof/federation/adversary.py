@@ -15,6 +15,7 @@ from fedproof.attacks.rehearsal import Rehearsal
 from fedproof.attacks.workbench import Workbench
 from fedproof.core.errors import InputError, NotApplicable, blamed_on
 from fedproof.core.keys import Key
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 from fedproof.rules import Pipeline
@@ -23,14 +24,18 @@ from fedproof.training.local import Overlay, Trainer
 
 
 @dataclass(frozen=True)
-class Gang:
+class Gang(Stateful):
+    kept = ("notes",)
+
     attack: ClientAttack
     members: Array  # a mask over all clients
     coalition: Coalition
-    state: dict[str, Any] = field(default_factory=dict, init=False)
+    notes: dict[str, Any] = field(default_factory=dict, init=False)
 
 
-class Adversary:
+class Adversary(Stateful):
+    kept = ("gangs",)
+
     def __init__(
         self, gangs: Mapping[int, Gang], clients: Trainer, start: Weights, rounds: int, key: Key,
         poisons: dict[int, Overlay] | None = None,
@@ -68,7 +73,7 @@ class Adversary:
         found: dict[int, Tensor] = {}
         for gang in self._active(round_number):
             if isinstance(gang.attack, DataAttack) and len(rows := np.flatnonzero(gang.members[ids])):
-                places = gang.attack.frozen(_received(model, rows), gang.state)
+                places = gang.attack.frozen(_received(model, rows), gang.notes)
                 found |= {} if places is None else dict.fromkeys(ids[rows].tolist(), places)
         return found
 
@@ -89,6 +94,11 @@ class Adversary:
                 for row in np.flatnonzero(gang.members[ids]).tolist():
                     updates[row] *= gang.attack.boost
 
+    def craft_buffers(self, buffers: Tensor, ids: Array, round_number: int) -> None:
+        for gang in self._active(round_number) if buffers.shape[1] else ():
+            if isinstance(gang.attack, UpdateAttack):
+                buffers[gang.members[ids]] = gang.attack.craft_buffers(buffers[gang.members[ids]])
+
     def craft(self, honest: Updates, model: Weights, round_number: int, rule: Rehearsal) -> list[tuple[int, Tensor]]:
         """Each attacker's row, with what it sends instead. No attack sees another's work as honest."""
         crafted: list[tuple[int, Tensor]] = []
@@ -100,7 +110,7 @@ class Adversary:
                     benign = np.flatnonzero(~self.among(honest.ids, round_number))
                     insight = Insight(honest, honest.take(benign) if len(benign) else None)
                 known, received = _as_known(rule, gang, honest.n, len(rows)), _received(model, rows)
-                view = AttackerView(honest.take(rows), gang.coalition, key, insight, known, received, bench, gang.state)
+                view = AttackerView(honest.take(rows), gang.coalition, key, insight, known, received, bench, gang.notes)
                 # A diverging run hands attacks infinities.
                 with np.errstate(all="ignore"), nullcontext() if attack.is_built_in else key.seeding_globals():
                     vectors = attack.craft(view)

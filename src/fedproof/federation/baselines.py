@@ -36,12 +36,13 @@ class Pooled(_Unfederated):
     def models_at_once(self, clients: int) -> int:
         return 1
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
         clients, members = federation.clients, federation.members
         pool = Holdings.of_one(clients.holdings.rows[np.isin(clients.holdings.owners, members)])
-        trainer = Trainer(clients.engine, clients.recipe, clients.examples, pool)
+        trainer = Trainer(clients.engine, clients.recipe, clients.examples, pool, clients.objective)
+        trainer.memories = clients.memories  # which nobody else uses, and a checkpoint keeps
         steps = clients.recipe.steps_for(pool.sizes) * (1 if clients.recipe.epochs else len(members))
-        for number in range(1, federation.rounds + 1):
+        for number in range(done + 1, federation.rounds + 1):
             model = model + trainer.train(federation.assignment(model, np.zeros(1, np.int64), steps, number))[0]
             yield Turn(number, model)
 
@@ -54,9 +55,9 @@ class Solo(_Unfederated):
     def models_at_once(self, clients: int) -> int:
         return clients
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
         clients, members = federation.clients, federation.members
         models, steps = model.repeated(len(members)), clients.recipe.steps_for(clients.holdings.sizes[members])
-        for number in range(1, federation.rounds + 1):
+        for number in range(done + 1, federation.rounds + 1):
             models = models + clients.train(federation.assignment(models, members, steps, number))
             yield Turn(number, models)

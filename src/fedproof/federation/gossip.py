@@ -74,10 +74,10 @@ class Gossip(Topology):
     def gone(self, federation: Federation) -> Array:
         return self._outages(federation).crashed_in(federation.rounds)
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
         outages, members, peers = self._outages(federation), federation.members, _Peers(federation)
         models, row_of = model.repeated(len(members)), np.searchsorted(members, np.arange(len(federation.ids)))
-        for number in range(1, federation.rounds + 1):
+        for number in range(done + 1, federation.rounds + 1):
             up, edges = outages.at(number)
             changes = _train(federation, models, np.flatnonzero(up[members]), number)
             sent, hears, heard = _transmit(federation, models + changes if self.shares == "after" else models, number)
@@ -140,13 +140,15 @@ class _Peers:
         self._federation, self._sizes = federation, federation.clients.holdings.sizes[federation.members]
         defence, degrees = federation.defence, np.bincount(federation.edges[:, 1], minlength=len(federation.ids))
         self._f = [defence.f_if_possible(degree + 1) for degree in degrees[federation.members].tolist()]
-        self._states: list[dict[str, Any]] = [{} for _ in self._f]
+        self._states: list[dict[str, Any]] = federation.memory.setdefault("rules", [{} for _ in self._f])
         self._plain = defence.rule if isinstance(defence.rule, Mean) and not defence.pre_aggregators else None
 
     def mix(self, now: _Round) -> tuple[Weights, Counter[str]]:
         """Attackers have no reason to defend themselves, so they take the plain mean."""
         federation = self._federation
-        finite = np.isfinite(Updates.of(now.sent.parameters).norms + now.sent.buffers.sum(dim=1).cpu().numpy())
+        finite, buffers = np.isfinite(Updates.of(now.sent.parameters).norms), Updates.of(now.sent.buffers)
+        if buffers.d:
+            finite &= federation.clients.engine.layout.are_sound(buffers, Weights(now.sent.parameters, buffers.zeros()))
         attacking = federation.adversary.among(federation.members, now.number)
         hostile = np.bincount(now.edges[:, 1], attacking[now.edges[:, 0]], len(finite))
         overrun = (hostile > np.array(self._f, float)) & ~attacking
@@ -191,7 +193,7 @@ class _Peers:
         for others, start, change in zip(seen.parts, model.parts, now.changes[row].parts, strict=True):
             others.sub_(start)[own] = change
         updates, buffers = (Updates.of(part, federation.members[rows], self._sizes[rows]) for part in seen.parts)
-        screened = screen(updates, f, np.isfinite(buffers.norms) if buffers.d else True)
+        screened = screen(updates, f, federation.clients.engine.layout.are_sound(buffers, model) if buffers.d else True)
         place = int(np.searchsorted(screened.kept, own)) if own in screened.kept else None
         with np.errstate(invalid="ignore", over="ignore"):
             view = ServerView(screened.f, now.changes.parameters[row], key, self._states[row], place)

@@ -7,20 +7,25 @@ import numpy as np
 from torch import Tensor
 
 from fedproof.attacks.network import NetworkAttack, Tap
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 from fedproof.training.layout import Weights
 
 
 @dataclass(frozen=True)
-class Wiretap:
+class Wiretap(Stateful):
+    kept = ("tap",)
+
     attack: NetworkAttack
     reach: Array
     tap: Tap
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Stateful):
+    kept = ("wiretaps",)
+
     wiretaps: Sequence[Wiretap]
 
     def passes(self, model: Weights, ids: Array, number: int) -> tuple[Array, Array]:

@@ -51,9 +51,9 @@ class Relay(Topology):
         order = federation.members if self.order is None else numbers_of(self.order, federation.ids)
         return order[np.isin(order, federation.members)]
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
         visits = self.visits(federation)
-        for number in range(1, federation.rounds + 1):
+        for number in range(done + 1, federation.rounds + 1):
             for client in visits:
                 exchange = federation.collect(model, client[None], number)
                 ruling = federation.defend(exchange, number)

@@ -11,6 +11,7 @@ from fedproof.core.component import Component
 from fedproof.core.errors import InputError, NotApplicable
 from fedproof.core.keys import Key
 from fedproof.core.settings import Count
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data.dataset import Label
 from fedproof.kernels.jit import Array
@@ -18,7 +19,7 @@ from fedproof.training.contribution import Contributions
 from fedproof.training.layout import Weights
 
 
-class Selector:
+class Selector(Stateful):
     """A selection during one run. This one is uniform."""
 
     def __init__(self, members: Array, count: int) -> None:
@@ -108,6 +109,8 @@ class UpSampling(Selection):
 
 
 class _Favouring(Selector):
+    kept = ("_ranking", "_delivers")
+
     def __init__(self, settings: UpSampling, ranking: Contributions, members: Array, count: int, clients: int) -> None:
         super().__init__(members, count)
         self._settings, self._ranking, self._delivers = settings, ranking, np.ones(clients, bool)

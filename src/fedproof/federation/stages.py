@@ -17,6 +17,7 @@ from fedproof.attacks.rehearsal import Rehearsal
 from fedproof.core.errors import TooFewUpdates
 from fedproof.core.keys import Key
 from fedproof.core.records import Id
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.data.dataset import Domain
@@ -71,7 +72,9 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Federation:
+class Federation(Stateful):
+    kept = ("clients", "server", "adversary", "network", "selector", "rule_state", "memory")
+
     ids: Sequence[Id]  # of all clients
     members: Array  # the numbers of those that take part
     clients: Trainer
@@ -87,6 +90,7 @@ class Federation:
     rounds: int
     key: Key
     rule_state: dict[str, Any] = field(default_factory=dict)
+    memory: dict[str, Any] = field(default_factory=dict)  # the topology's own
 
     def assignment(self, model: Weights, ids: Array, steps: Array, number: int) -> Assignment:
         recipe = self.clients.recipe
@@ -112,6 +116,7 @@ class Federation:
         rehearsal = Rehearsal(self.defence, replace(view, key=self.key.at("rehearsal", number)))
         for row, vector in self.adversary.craft(honest, model, number, rehearsal):
             trained.parameters[row] = vector
+        self.adversary.craft_buffers(trained.buffers, ids, number)
         return trained
 
     def collect(self, model: Weights, asked: Array, number: int) -> Exchange:
@@ -135,7 +140,9 @@ class Federation:
     def defend(self, exchange: Exchange, number: int) -> Ruling:
         """Screen the updates and apply the rule."""
         updates, buffers = exchange.updates, exchange.buffers
-        screened = screen(updates, self.f, np.isfinite(buffers.norms) if buffers else True)
+        screened = screen(
+            updates, self.f, self.clients.engine.layout.are_sound(buffers, exchange.sent) if buffers else True
+        )
         passed, influence, change = np.zeros(updates.n, bool), np.zeros(updates.n), None
         passed[screened.kept] = True
         with suppress(TooFewUpdates), np.errstate(invalid="ignore", over="ignore"):

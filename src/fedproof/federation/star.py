@@ -40,11 +40,11 @@ class Star(Topology):
             if self.server_momentum and federation.rounds == 1:
                 raise InputError("would have no effect in a single round; raise rounds or remove it")
 
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]:
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
         optimizer = Optimizer(self.server_optimizer, self.server_momentum)
-        memory = optimizer.fresh(model.parameters)
+        memory = federation.memory.setdefault("optimizer", optimizer.fresh(model.parameters))
         rate = self.server_lr or (0.01 if optimizer.name == "adam" else 1.0)
-        for number in range(1, federation.rounds + 1):
+        for number in range(done + 1, federation.rounds + 1):
             asked = federation.selector.draw(model, number, federation.key.at("selection", number))
             exchange = federation.collect(model, asked, number)
             ruling = federation.defend(exchange, number)

@@ -51,4 +51,5 @@ class Topology(Component):
         return np.zeros(len(federation.ids), bool)
 
     @abstractmethod
-    def play(self, federation: Federation, model: Weights) -> Iterator[Turn]: ...
+    def play(self, federation: Federation, model: Weights, done: int = 0) -> Iterator[Turn]:
+        """The rounds after `done`. Whatever else lasts between them goes into `federation.memory`."""

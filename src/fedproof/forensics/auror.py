@@ -3,11 +3,15 @@
 import torch
 from torch import Tensor
 
+from fedproof.core.state import Stateful
+
 ROUNDS, COLUMNS = 10, 2048
 _APART = 0.02  # between the two centres of an indicative coordinate, in units of the gradient
 
 
-class Auror:
+class Auror(Stateful):
+    kept = ("_sums", "_counts")
+
     def __init__(self, clients: int, width: int) -> None:
         self._step = -(-width // COLUMNS)
         self._sums, self._counts = torch.zeros(clients, -(-width // self._step)).double(), torch.zeros(clients).double()

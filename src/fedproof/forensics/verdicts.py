@@ -37,7 +37,8 @@ class _Case:
         self._influence = totals(evidence, evidence["influence"]) / self._sent / evidence["influence"].mean()
 
     def verdict(self, number: int, client: Id) -> ClientVerdict:
-        (verdict, reason, classes), auror = self._decide(number), _known(self._evidence.get("auror"), number)
+        verdict, reason, classes = self._decide(number)
+        baselines = {name: _known(self._evidence.get(name), number) for name in ("auror", "fldetector")}
         return ClientVerdict(
             id=client,
             verdict=verdict,
@@ -46,7 +47,7 @@ class _Case:
             crossing=_known(self._crossings, number),
             offset=_known(self._evidence.get("offset"), number),
             influence=_known(self._influence, number),
-            auror=None if auror is None else auror > 0.5,
+            **{name: None if value is None else value > 0.5 for name, value in baselines.items()},
         )
 
     def _decide(self, number: int) -> tuple[Verdict, str, list[str]]:

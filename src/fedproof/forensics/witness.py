@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from fedproof.core.records import Evidence
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.training.layout import Layout, Weights
 
 from . import auror, inputs, labels
 from .ends import Ends
+from .fldetector import FLDetector
 
 WINDOWS = 5  # stretches of the run that are kept apart, since an attack may fill only one
 _SIGHTINGS = 40  # of each client, beyond which rounds are skipped
@@ -25,8 +27,10 @@ _WRECKED = 10.0  # a trusted loss at which honest updates stop looking honest
 _LONG = 100  # steps, after which a client's own model says more than the one that it was sent
 
 
-class Witness:
+class Witness(Stateful):
     """It is given what the server sent and received, and its trusted set. It knows nothing else."""
+
+    kept = ("_sums", "_opened", "_comparable", "_auror", "_fldetector")
 
     def __init__(
         self, module: nn.Module, layout: Layout, trusted: Examples, classes: int, clients: int, rounds: int, n: int
@@ -35,6 +39,8 @@ class Witness:
         self._labels = torch.eye(classes, dtype=torch.float64)[trusted.y[:_TRUSTED].cpu()]
         self._sums: dict[str, Tensor] = {}
         self._first = self._last = None
+        self._auror = auror.Auror(0, 1)
+        self._fldetector = FLDetector(clients, rounds)
         self._opened, self._comparable = False, True
         if len(trusted) < 2 * classes:
             return
@@ -53,6 +59,7 @@ class Witness:
 
     def observe(self, number: int, sent: Weights, updates: Updates, rate: float, steps: int) -> None:
         """`updates` have passed screening."""
+        self._fldetector.observe(number, sent.parameters, updates)
         if number > auror.ROUNDS and number % self._stride:
             return
         ids, window = torch.as_tensor(updates.ids, dtype=torch.int64), (number - 1) * WINDOWS // self._rounds
@@ -79,7 +86,7 @@ class Witness:
                 self._sums["confusion"][ids[i]] += self._labels.T @ scores.double().cpu().softmax(dim=1).nan_to_num(0)
 
     def evidence(self) -> Evidence:
-        found = dict(self._sums)
+        found = self._sums | {"fldetector": torch.from_numpy(self._fldetector.removed)}
         if self._last:
             # What is left of the pull once anything that follows the bias alone is taken out.
             drift = found.pop("drift") / found.pop("bias_squares").sum(dim=1, keepdim=True).clamp(min=1e-300)

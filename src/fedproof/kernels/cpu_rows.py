@@ -68,6 +68,11 @@ class CpuRows(Rows):
         spread(lambda part: sums.signs(self._values, self.index, part.start, part.stop, out), self._column_parts())
         return torch.from_numpy(out).to(self.storage.dtype)
 
+    def sign_counts(self, columns: slice) -> Array:
+        out = np.empty((len(self.index), 2), np.int64)
+        sums.sign_counts(self._values, self.index, columns.start, columns.stop, out)
+        return out
+
     def scaled(self, factors: Array) -> Tensor:
         out = self._empty(len(self.index), self._width)
         spread(lambda part: sums.scale(self._values, self.index[part], factors[part], out[part]), self._row_parts())

@@ -117,7 +117,8 @@ def least_diameter(distances: Array, first: Array, second: Array, removals: int,
             removed[a], stays[a] = False, stays[a] + 1
         if not stays[b if turn else a]:
             removed[b if turn else a] = True
-            depth, places[depth + 1], turns[depth + 1] = depth + 1, places[depth], 0
+            depth += 1
+            places[depth], turns[depth] = places[depth - 1], 0
 
 
 @helper

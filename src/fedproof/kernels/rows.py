@@ -67,6 +67,11 @@ class Rows:
     def sign_sums(self) -> Tensor:
         return torch.cat([block.sign().sum(dim=0) for _, block in self._blocks()])
 
+    def sign_counts(self, columns: slice) -> Array:
+        """Each row's positive and negative values among these columns."""
+        values = self.storage[self._on_device(self.index), columns]
+        return torch.stack([(values > 0).sum(dim=1), (values < 0).sum(dim=1)], dim=1).cpu().numpy()
+
     def followed_by(self, others: Tensor) -> Tensor:
         out = self._new(len(self.index) + len(others))
         torch.index_select(self.storage, 0, self._on_device(self.index), out=out[: len(self.index)])

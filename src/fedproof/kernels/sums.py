@@ -123,3 +123,12 @@ def signs(matrix: Array, rows: Array, start: int, stop: int, out: Array) -> None
             row = at(matrix, rows[i] * matrix.shape[1] + left)
             for j in range(count):
                 votes[j] += (row[j] > 0) - (row[j] < 0)
+
+
+@kernel
+def sign_counts(matrix: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    for i in range(len(rows)):
+        row, up, down = at(matrix, rows[i] * matrix.shape[1] + start), 0, 0
+        for j in range(stop - start):
+            up, down = up + (row[j] > 0), down + (row[j] < 0)
+        out[i, 0], out[i, 1] = up, down

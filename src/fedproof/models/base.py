@@ -103,10 +103,27 @@ def scores_for(module: nn.Module, sample: Tensor, classes: int | None = None) ->
     except Exception as error:
         batch = f"{'floats' if sample.is_floating_point() else 'integers'} of shape {tuple(sample.shape)}"
         raise InputError(f"it fails on a batch of {batch} ({describe(error)})") from error
+    if isinstance(scores, Tensor) and scores.shape in ((2,), (2, 1)) and classes in (2, None):
+        _refuse_a_sigmoid(module, sample)
+        return as_class_scores(scores)
     if not (isinstance(scores, Tensor) and scores.ndim == 2 and scores.shape == (2, classes or scores.shape[1])):
         found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
         raise InputError(f"for 2 examples it should return scores of shape (2, {classes or 'classes'}), not {found}")
     return scores
+
+
+def as_class_scores(output: Tensor) -> Tensor:
+    """One logit z stands for the scores (0, z)."""
+    return output if output.ndim == 2 and output.shape[1] > 1 else nn.functional.pad(output.reshape(-1, 1), (1, 0))
+
+
+def _refuse_a_sigmoid(module: nn.Module, sample: Tensor) -> None:
+    with torch.enable_grad():
+        step = module(sample.clone()).grad_fn
+    while step and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Select", "Reshape")):
+        step = step.next_functions[0][0]
+    if step and step.name().startswith("Sigmoid"):
+        raise InputError("it ends in a sigmoid, but one output is read as a logit; remove the sigmoid")
 
 
 @torch.no_grad()

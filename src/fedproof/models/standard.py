@@ -66,7 +66,7 @@ class StridedCNN(Model):
     name: ClassVar[str] = "strided-cnn"
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
-        channels, height, width = _image(self.name, shape)
+        channels, height, width = image_shape(self.name, shape)
         layers: list[nn.Module] = []
         for inputs, filters, size in [(channels, 16, 5), (16, 32, 4)]:
             padding = 0 if min(shape[1:]) >= 20 else size // 2
@@ -75,7 +75,7 @@ class StridedCNN(Model):
         return nn.Sequential(*layers, *_dense(32 * height * width, 100, classes))
 
 
-def _image(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+def image_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     if len(shape) != 3 or min(shape[1:]) < 4:
         raise InputError(
             f"{name} needs images of shape (channels, height, width), at least 4x4, but the inputs have"
@@ -92,7 +92,7 @@ def _dense(*widths: int) -> list[nn.Module]:
 def _convolutions(
     name: str, shape: tuple[int, ...], filters: tuple[int, int], size: int
 ) -> tuple[list[nn.Module], int]:
-    channels, height, width = _image(name, shape)
+    channels, height, width = image_shape(name, shape)
     padding = 0 if min(height, width) >= 20 else size // 2  # a small image would shrink to nothing
     layers: list[nn.Module] = []
     for pair in pairwise((channels, *filters)):

@@ -19,7 +19,11 @@ def spec_toml(spec: Table) -> str:
 
 
 def metrics_csv(study: Study) -> str:
-    return _csv(view_of(study).rows())
+    return _csv(metric_rows(study))
+
+
+def metric_rows(study: Study) -> list[dict[str, Any]]:
+    return [dict(_flat(row)) for row in view_of(study).rows()]
 
 
 def curves_csv(study: Study) -> str:
@@ -35,7 +39,6 @@ def curves_csv(study: Study) -> str:
 
 
 def _csv(rows: list[dict[str, Any]]) -> str:
-    rows = [dict(_flat(row)) for row in rows]
     buffer, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(buffer)
     writer.writerow(map(_cell, columns))
@@ -45,7 +48,7 @@ def _csv(rows: list[dict[str, Any]]) -> str:
 
 def _flat(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
-        if key != "robust_accuracy":
+        if key not in ("robust_accuracy", "worst_site"):
             yield key, value
         elif value:
             yield from ((f"{key}.{part}", figure) for part, figure in dict(value).items())

@@ -1,11 +1,13 @@
 """A gossip's graph, coloured by a share for each peer."""
 
+from typing import Any
+
 import numpy as np
 
 from fedproof.core.records import Outcome
 from fedproof.kernels.jit import Array
 
-from .figures import Chart, Charts, canvas
+from .figures import Chart, Charts
 
 MAX_NODES, _NAMED = 400, 80
 
@@ -19,7 +21,8 @@ def coloured(outcome: Outcome, edges: Array, shares: list[float | None], meaning
     graph.add_edges_from(edges.tolist())
     places = np.array(list(networkx.spring_layout(graph, seed=0).values()))
     values, attacking = np.array(shares, float), np.isin(list(map(str, outcome.ids)), list(map(str, outcome.attackers)))
-    with canvas(6.6, 5) as (figure, source):
+
+    def draw(figure: Any) -> None:
         axes = figure.add_axes((0, 0, 0.88, 1))
         axes.set_axis_off()
         axes.add_collection(
@@ -46,4 +49,5 @@ def coloured(outcome: Outcome, edges: Array, shares: list[float | None], meaning
                 str(client), place, ha="center", va="center", size=6, color="white" if value > 0.6 else "black"
             )
         figure.colorbar(dots, figure.add_axes((0.89, 0.2, 0.02, 0.6)), format=PercentFormatter(1, decimals=0))
-        return Charts([Chart(f"{meaning}{'. Squares are attackers.' * bool(attacking.any())}", source())], {})
+
+    return Charts([Chart(f"{meaning}{'. Squares are attackers.' * bool(attacking.any())}", (6.6, 5), draw)], {})

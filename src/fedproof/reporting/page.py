@@ -69,13 +69,14 @@ class Detail:
         return words.title(self.labels)
 
 
-def page(study: Study) -> str:
+def page(study: Study, framed: bool = False) -> str:
     view = view_of(study)
     details, tables = [Detail.of(cell) for cell in view.cells[:_MAX_DETAILS]], view.page_tables()
     shown = next((entry.labels for table in tables[:1] for entry in table.rows[0] if isinstance(entry, Figure)), None)
     return _templates.get_template("report.html").render(
         command=study.summary.command,
         data=data["name"] if isinstance(data := study.spec.get("data", ""), dict) else data,
+        framed=framed,
         view=view,
         tables=tables,
         details=details,

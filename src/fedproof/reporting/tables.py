@@ -16,13 +16,16 @@ class Figure:
     labels: dict[str, object] | None = None  # of the runs behind it
     reason: str | None = None
     bad: bool = False  # a high value is bad
+    failed: bool = False
 
     @classmethod
     def of(cls, cell: AuditCell) -> "Figure":
-        return cls(*cell.ranked, cell.status == "diverged", {"rule": cell.rule, "attack": cell.attack}, cell.reason)
+        return cls(*cell.ranked, cell.status == "diverged", cell.labels, cell.reason, failed=cell.status == "failed")
 
     def __str__(self) -> str:
-        return "n/a" if self.accuracy is None else f"{100 * self.accuracy:.1f}{'*' * self.diverged}"
+        if self.accuracy is None:
+            return "failed" if self.failed else "n/a"
+        return f"{100 * self.accuracy:.1f}{'*' * self.diverged}"
 
 
 @dataclass(frozen=True)

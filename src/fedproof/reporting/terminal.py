@@ -9,15 +9,26 @@ from rich.text import Text
 
 from fedproof.core.records import Study
 
-from .tables import Figure
+from .tables import Figure, Table
 from .views import view_of
 
 
 def show(study: Study, console: Console) -> None:
     view = view_of(study)
-    table = view.table()
+    tables = view.terminal_tables()
+    for table in tables:
+        _print(table, console)
+    headline, *details = view.answer()
+    for line in filter(None, [tables[0].footnote, *view.method()]):
+        console.print(Text(line, "dim"))
+    console.print(Text(f"\n{headline}", "bold"))
+    for line in details + view.failures():
+        console.print(Text(line))
+
+
+def _print(table: Table, console: Console) -> None:
     grid = rich.table.Table(
-        box=rich.box.SIMPLE_HEAD, title=table.title, title_justify="left", pad_edge=False, padding=0
+        box=rich.box.SIMPLE_HEAD, title=Text(table.title, "italic"), title_justify="left", pad_edge=False, padding=0
     )
     grid.min_width = len(table.title)
     for name, first in zip(table.columns, table.rows[0], strict=True):
@@ -28,12 +39,6 @@ def show(study: Study, console: Console) -> None:
     if not table.prose:
         grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
     console.print(grid, crop=False, width=None)
-    headline, *details = view.answer()
-    for line in filter(None, [table.footnote, *view.method()]):
-        console.print(Text(line, "dim"))
-    console.print(Text(f"\n{headline}", "bold"))
-    for line in details:
-        console.print(Text(line))
 
 
 def as_text(study: Study) -> str:

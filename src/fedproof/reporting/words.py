@@ -8,6 +8,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    size, unit = next(pair for pair in [(3600, "h"), (60, "min"), (1, "s")] if seconds >= 2 * pair[0] or pair[0] == 1)
+    return f"{seconds / size:,.0f} {unit}"
+
+
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 

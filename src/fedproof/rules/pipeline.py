@@ -103,9 +103,10 @@ class Pipeline:
         with nullcontext() if self._built_in else server.key.seeding_globals():
             return self._combine(updates, server) if self._rest is None else self._prepare(self._rest, updates, server)
 
-    def rehearse(self, updates: Updates, server: ServerView) -> Tensor:
-        """The aggregate, or zero if there is none, without a trace in the state."""
-        state = dict(server.state) if self._built_in else copy.deepcopy(server.state)  # ours replace, never change
+    def rehearse(self, updates: Updates, server: ServerView, state: dict[str, Any] | None = None) -> Tensor:
+        """The aggregate, or zero if there is none. It works on `state`, or else on a copy of the server's."""
+        if state is None:
+            state = dict(server.state) if self._built_in else copy.deepcopy(server.state)  # ours replace, never change
         try:
             return self.decide(updates, replace(server, state=state)).aggregate
         except TooFewUpdates:

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-import torch
 from pydantic import Field
 
 from fedproof.core.errors import TooFewUpdates
@@ -31,8 +30,7 @@ class SignGuard(Rule):
     def combine(self, updates: Updates, server: ServerView) -> Decision:
         width, usual = max(1, round(self.share * updates.d)), np.median(updates.norms)
         first = int(server.key.at(self.name).numpy().integers(updates.d - width + 1))
-        values = updates.columns(torch.arange(first, first + width)).cpu().numpy()
-        up, down = (np.count_nonzero(mask, axis=1) for mask in (values > 0, values < 0))
+        up, down = updates.sign_counts(slice(first, first + width)).T
         counts = np.stack([up, width - up - down, down], axis=1)
         kept = _largest_cluster(counts / counts.max(axis=0).clip(1))
         kept &= (updates.norms >= 0.1 * usual) & (updates.norms <= 3 * usual)

@@ -15,7 +15,8 @@ from fedproof.federation.failures import Failures
 from fedproof.training import Adversarial, Augment, Ramp, Training
 from fedproof.training.evaluation import Evaluation
 
-from .experiment import Audit, Experiment
+from .audit_plan import Audit
+from .experiment import Experiment
 from .spec import storable
 
 _TABLES: dict[str, type[Settings]] = {
@@ -33,6 +34,8 @@ _ORDER = [
     "graph",
     "selection",
     "schedule",
+    "loss",
+    "metric",
     "alignment",
 ]
 

@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from fedproof.attacks import Attack
 from fedproof.certificates import Certify
-from fedproof.core.settings import Count, OneOrMore, Settings, listed
+from fedproof.core.settings import Count, OneOrMore, Settings
 from fedproof.data import Data, Dirichlet, Holdout, Partition, Shift
-from fedproof.data.clients import ClientList, Clients
+from fedproof.data.clients import ClientList
 from fedproof.federation import Selection, Star, Topology
 from fedproof.federation.selection import Uniform
 from fedproof.forensics import Alignment
@@ -20,6 +19,8 @@ from fedproof.rules.pipeline import stages_of
 from fedproof.training import Training
 from fedproof.training.evaluation import Evaluation
 
+from .audit_plan import Attacks, Audit
+
 
 def _stages(value: Any, info: ValidationInfo) -> tuple[Stage, ...]:
     stages = stages_of(value)
@@ -29,25 +30,7 @@ def _stages(value: Any, info: ValidationInfo) -> tuple[Stage, ...]:
     return Pipeline(*stages).stages
 
 
-def _attacks(value: Any) -> list[Any]:
-    return [entry for entry in listed(value) if entry not in ("none", {"name": "none"})]
-
-
 Stages = Annotated[tuple[Stage, ...], BeforeValidator(_stages)]
-Attacks = Annotated[tuple[Annotated[Attack, BeforeValidator(Attack.resolve)], ...], BeforeValidator(_attacks)]
-
-
-class Audit(Settings):
-    """What `audit` compares. It takes the place of `rule` and `attacks`."""
-
-    rules: Annotated[tuple[Stages, ...], OneOrMore, Field(min_length=1)] | None = None
-    """Rules, tables or pipelines. Left out: the standard ones, and the spec's own `rule`."""
-    attacks: Attacks | None = None
-    """Attacks or tables; a clean column is always added. Left out: the standard ones, and the spec's own."""
-    attackers: Clients | None = None
-    """A share, a count or a list of ids. Left out: those of the spec's first attack, or else 0.2."""
-    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
-    """Runs of each cell, with seeds counting up from `seed`."""
 
 
 class Experiment(Settings):

@@ -26,10 +26,23 @@ def fingerprint(setup: Setup, keep: str, experiment: Experiment | None = None) -
     table = (experiment or setup.experiment).table() | {"data": setup.dataset.digest, "device": setup.device.type}
     if holds_objects(table):
         return None
-    content = hashlib.sha256(json.dumps([_with_sources(table), keep, _software()], sort_keys=True).encode())
+    content = hashlib.sha256(
+        json.dumps(
+            [_with_sources(table), keep, software(), torch.__version__, platform.machine()], sort_keys=True
+        ).encode()
+    )
+    if (vectors := setup.experiment.data.word_vectors()) is not None:
+        content.update(vectors.numpy().tobytes())
     for tensor in setup.module.state_dict().values():  # they may come from a file
-        content.update(tensor.cpu().contiguous().numpy().tobytes())
+        content.update(tensor.cpu().contiguous().numpy().data)
     return content.hexdigest()[:24]
+
+
+def own_files(node: Any) -> set[Path]:
+    """The user's Python files that a part of a spec names."""
+    if isinstance(node, dict | list):
+        return {path for entry in (node.values() if isinstance(node, dict) else node) for path in own_files(entry)}
+    return {own_code.split(node)[0]} if own_code.is_reference(node) else set()
 
 
 def sources_of(table: Any) -> str:
@@ -50,13 +63,7 @@ def _with_sources(node: Any, key: str = "") -> Any:
 
 
 @cache
-def _software() -> list[str]:
+def software() -> list[str]:
     """fedproof counts by its source, since a checkout changes without a new version number."""
     source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return [
-        hashlib.sha256(source).hexdigest(),
-        torch.__version__,
-        np.__version__,
-        numba.__version__,
-        platform.machine(),
-    ]
+    return [hashlib.sha256(source).hexdigest(), torch.__version__.partition("+")[0], np.__version__, numba.__version__]

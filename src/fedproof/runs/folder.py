@@ -1,9 +1,10 @@
 """The results folder. docs/results.md describes its format."""
 
+import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from fedproof.core.errors import InputError, describe
-from fedproof.core.files import write_atomically, writing_to
+from fedproof.core.files import remove_old_drafts, write_atomically, writing_to
 from fedproof.core.records import Evidence, Outcome, Record, Run, Study, Summary
 from fedproof.core.settings import Table
 
@@ -26,6 +27,7 @@ Content = TypeVar("Content")
 FORMAT = 1
 INDEX, MODEL, REPORT = "fedproof.json", "model.safetensors", "report.html"
 ENCODER, MAPS, ENSEMBLE = "encoder.json", "maps.safetensors", "ensemble.json"
+EVIDENCE, OUTCOME = "evidence.safetensors", "outcome.json"
 _PUBLISHED = ("spec.toml", "metrics.json", "metrics.csv", "curves.csv", MODEL, ENCODER, MAPS, ENSEMBLE, REPORT)
 _UNREADABLE = (OSError, ValueError, SafetensorError)
 
@@ -35,6 +37,7 @@ class _Entry(Record):
     seed: int
     key: str
     reason: str | None
+    failed: bool = False
 
 
 class _Index(Record):
@@ -65,27 +68,42 @@ class Folder:
                     f"{path} is not a results folder, and its {in_the_way[0]} would be overwritten; choose another"
                 )
             else:
-                write_atomically(path / INDEX, _Index().model_dump_json())
+                with FileLock(path / ".lock"):  # another command may be claiming it too
+                    if not (path / INDEX).exists():
+                        write_atomically(path / INDEX, _Index().model_dump_json())
         return folder
 
     def save_run(self, key: str, finished: Finished) -> None:
-        place = self._runs / key
-        write_atomically(place / "evidence.safetensors", safetensors.numpy.save(finished.evidence))
-        if finished.state_dict is not None:
-            write_atomically(place / MODEL, safetensors.torch.save(finished.state_dict))
-        write_atomically(place / "outcome.json", finished.outcome.model_dump_json())  # last: it marks the run finished
+        place, outcome = self._runs / key, finished.outcome.model_dump(mode="json")
+        files = {EVIDENCE: safetensors.numpy.save(finished.evidence)}
+        files |= {} if finished.state_dict is None else {MODEL: safetensors.torch.save(finished.state_dict)}
+        for name, content in files.items():
+            write_atomically(place / name, content)
+        outcome["checksum"] = _checksum(outcome, files.values())
+        write_atomically(place / OUTCOME, json.dumps(outcome))  # last: it marks the run finished
+        with writing_to(place):
+            self.checkpoint(key).unlink(missing_ok=True)
+            remove_old_drafts(place)
 
-    def finished_run(self, key: str, with_model: bool) -> Outcome | None:
-        """None if the run is missing or damaged."""
-        try:
-            for name in ("evidence.safetensors", MODEL)[: 1 + with_model]:
-                safetensors.safe_open(self._runs / key / name, "numpy")  # checks the header against the size
-            return self._outcome(key)
-        except _UNREADABLE:
+    def finished_run(self, key: str) -> Outcome | None:
+        """None if the run has not finished. Raises InputError if it is damaged."""
+        place = self._runs / key
+        if not (place / OUTCOME).exists():
             return None
+        try:
+            outcome = json.loads((place / OUTCOME).read_bytes())
+            files = [(place / name).read_bytes() for name in (EVIDENCE, MODEL) if (place / name).exists()]
+            if outcome.pop("checksum") != _checksum(outcome, files):
+                raise ValueError("its checksum does not match")
+            return Outcome.model_validate(outcome)
+        except (*_UNREADABLE, KeyError, TypeError, AttributeError) as error:
+            raise _damaged(place, error) from error
+
+    def checkpoint(self, key: str) -> Path:
+        return self._runs / key / "checkpoint"
 
     def evidence(self, key: str) -> Evidence:
-        path = self._runs / key / "evidence.safetensors"
+        path = self._runs / key / EVIDENCE
         try:
             return safetensors.numpy.load(path.read_bytes())
         except _UNREADABLE as error:
@@ -101,7 +119,10 @@ class Folder:
     def publish(self, study: Study, files: dict[str, bytes | str]) -> None:
         """Make this the folder's study. One that differs from it moves to earlier/."""
         assert files.keys() <= set(_PUBLISHED)
-        entries = [_Entry(labels=run.labels, seed=run.seed, key=run.key, reason=run.reason) for run in study.runs]
+        entries = [
+            _Entry(labels=run.labels, seed=run.seed, key=run.key, reason=run.reason, failed=run.failed)
+            for run in study.runs
+        ]
         index = _Index(spec=study.spec, summary=study.summary, runs=entries).model_dump_json(indent=1)
         with writing_to(self.path), FileLock(self.path / ".lock"):
             if self._index().summary and (self.path / INDEX).read_text("utf-8") != index:
@@ -124,7 +145,7 @@ class Folder:
         return Study(index.spec, index.summary, runs)
 
     def _outcome(self, key: str) -> Outcome:
-        return Outcome.model_validate_json((self._runs / key / "outcome.json").read_bytes())
+        return Outcome.model_validate_json((self._runs / key / OUTCOME).read_bytes())
 
     def _index(self) -> _Index:
         path = self.path / INDEX
@@ -159,6 +180,13 @@ def reading(path: Path, parse: Callable[[bytes], Content]) -> Content | None:
         return parse(path.read_bytes()) if path.exists() else None
     except _UNREADABLE as error:
         raise _damaged(path, error) from error
+
+
+def _checksum(outcome: Table, files: Iterable[bytes]) -> str:
+    digest = hashlib.sha256(json.dumps(outcome).encode())
+    for content in files:
+        digest.update(content)
+    return digest.hexdigest()
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

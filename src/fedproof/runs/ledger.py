@@ -1,10 +1,12 @@
 """The record of a run's turns."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from fedproof.core.records import Evidence, Identification
+from fedproof.core.state import Stateful
 from fedproof.federation.stages import Exchange, Ruling, Turn
 from fedproof.forensics.witness import Witness
 from fedproof.kernels.jit import Array
@@ -12,17 +14,23 @@ from fedproof.kernels.jit import Array
 from .setup import Setup
 
 
-class Ledger:
+class Ledger(Stateful):
     """The server's evidence, and beside it the tallies that need to know who attacked."""
+
+    kept = ("_rounds", "_witness", "_columns", "_found", "tally", "honest_all_failed")
 
     def __init__(self, setup: Setup, witnessed: bool) -> None:
         self._federation, self._rounds, self._witness = setup.federation, 0, _witness(setup) if witnessed else None
-        self._columns: dict[str, list[Array]] = defaultdict(list)
+        self._columns: dict[str, list[Array]] = {}
         self._holders = None if setup.cast.target is None else setup.cast.holders(setup.cast.target)
         self._asked = setup.experiment.topology.models_at_once(len(setup.federation.members))
         self._found: list[int] = []
         self.tally: Counter[str] = Counter()
         self.honest_all_failed = False
+
+    def state(self) -> dict[str, Any]:
+        self._columns = {name: [np.concatenate(parts)] for name, parts in self._columns.items()}
+        return super().state()
 
     def evidence(self) -> Evidence:
         found = {name: np.concatenate(parts).reshape(self._rounds, -1) for name, parts in self._columns.items()}
@@ -65,7 +73,7 @@ class Ledger:
         }
         row |= {"norms": by_asked(updates.norms, np.nan), "influence": by_asked(ruling.influence, 0)}
         for name, values in (row | {name: np.array([loss], np.float32) for name, loss in turn.losses.items()}).items():
-            self._columns[name].append(values)
+            self._columns.setdefault(name, []).append(values)
         if self._witness and ruling.passed.any():
             passed = updates.take(np.flatnonzero(ruling.passed))
             self._witness.observe(turn.number, exchange.sent, passed, exchange.rate, exchange.steps)

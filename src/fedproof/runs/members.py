@@ -34,6 +34,10 @@ def check_isolation(setup: Setup) -> None:
     from_sites = dataset.trusted is None and dataset.sites is not None
     leaks = {
         "model.weights": (experiment.model.weights, "a common warm start may carry any client's data"),
+        "training.loss": (
+            getattr(experiment.training.loss, "class_weights", None) == "balanced",
+            "balanced weights follow from all clients' labels; list the weights",
+        ),
         "align": (experiment.align, "the maps are fitted on other clients' rows"),
         "shifts": (experiment.shifts and dataset.cells, "they act on inputs that are scaled by all clients' rows"),
         "selection": (experiment.selection != Uniform(), "members ask their clients uniformly"),
@@ -56,7 +60,7 @@ class Members:
     """`setup` supplies the data and the attackers. `given` is the spec before an f was chosen."""
 
     def __init__(self, setup: Setup, given: Experiment) -> None:
-        self._setup, self._given, self._gangs = setup, given, setup.cast.gangs()
+        self._setup, self.given, self._gangs = setup, given, setup.cast.gangs()
         self._numbers = {client: number for number, client in enumerate(setup.population.ids)}
         self._held_out = torch.cat([setup.population.test.examples.x, setup.validation.examples.x]).to(setup.device)
         batch_sizes = given.training.batch_sizes(
@@ -71,7 +75,9 @@ class Members:
         examples, held_out, encoder = self._inputs(numbers)
         engine, model = self.workshop.blank(held_out)
         with torch.no_grad(), exactly(setup.device):
-            trainer = Trainer(engine, self._given.training, examples, setup.population.holdings)
+            trainer = Trainer(
+                engine, self.given.training, examples, setup.population.holdings, setup.federation.clients.objective
+            )
             domain = Domain(setup.dataset.classes, encoder, held_out[: len(setup.population.test.examples)].cpu())
             key = setup.federation.key.at("member", *clients)
             trained = self._play(trainer, model, numbers, domain, key, after_round)
@@ -100,10 +106,10 @@ class Members:
         after_round: Callable[[], None],
     ) -> Weights | None:
         """None if there are too few clients for the rule, or if in the end no update is finite."""
-        whole, star = self._setup.federation, self._given.topology
+        whole, star = self._setup.federation, self.given.topology
         assert isinstance(star, Star)
         count, inside = min(star.per_round or len(numbers), len(numbers)), np.isin(range(len(whole.ids)), numbers)
-        defence = Pipeline(*(copy.deepcopy(stage.renewed()) for stage in self._given.rule))
+        defence = Pipeline(*(copy.deepcopy(stage.renewed()) for stage in self.given.rule))
         if (f := defence.f_if_possible(count)) is None:
             return None
         gangs = {
@@ -118,13 +124,15 @@ class Members:
             members=numbers,
             clients=trainer,
             domain=domain,
-            server=whole.server and Trainer(trainer.engine, trainer.recipe, trainer.examples, whole.server.holdings),
+            server=whole.server
+            and Trainer(trainer.engine, trainer.recipe, trainer.examples, whole.server.holdings, trainer.objective),
             defence=defence,
             f=f,
             adversary=adversary,
             selector=Selector(numbers, count),
             key=key,
             rule_state={},
+            memory={},
         )
         for turn in star.play(federation, model):
             model, diverged = turn.model, turn.ruling and not turn.ruling.passed.any()

@@ -25,6 +25,7 @@ from fedproof.data.files import arrays_in
 from fedproof.data.text import Worded
 from fedproof.forensics.maps import Map, mapped
 from fedproof.models import Model
+from fedproof.models.base import as_class_scores
 
 from .fingerprint import sources_of
 from .folder import ENCODER, ENSEMBLE, MAPS, MODEL, reading
@@ -93,7 +94,9 @@ class Kit:
         except RuntimeError:
             raise InputError(f"rows of shape {tuple(x.shape[1:])} do not fit the model that was trained") from None
         with torch.no_grad():
-            return torch.cat([module(part.float() if takes_floats else part) for part in x.split(_AT_ONCE)])
+            return torch.cat(
+                [as_class_scores(module(part.float() if takes_floats else part)) for part in x.split(_AT_ONCE)]
+            )
 
     def certified(self, rows: Any, spec: Table) -> list[Prediction]:
         assert self.ensemble

@@ -1,5 +1,6 @@
 """What the Python API returns."""
 
+import html
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -7,12 +8,15 @@ from typing import Any
 
 from torch import Tensor
 
-from fedproof.core.errors import InputError
+from fedproof.core.errors import InputError, extra
 from fedproof.core.files import write_atomically
 from fedproof.core.records import Id, Outcome, Prediction, Run, Study
 from fedproof.core.settings import Table
 from fedproof.reporting import exports, terminal
+from fedproof.reporting.figures import as_pdf
+from fedproof.reporting.latex import tables_tex
 from fedproof.reporting.page import page
+from fedproof.reporting.views import view_of
 
 from .folder import REPORT, Folder
 from .prediction import Kit
@@ -38,6 +42,10 @@ class Result:
     def runs(self) -> list[Run]:
         return self.study.runs
 
+    @property
+    def failures(self) -> list[Run]:
+        return [run for run in self.runs if run.failed]
+
     def __getattr__(self, name: str) -> Any:
         if name in ("study", "kit") or name.startswith("_"):
             raise AttributeError(name)
@@ -48,6 +56,11 @@ class Result:
 
     def __repr__(self) -> str:
         return terminal.as_text(self.study)
+
+    def _repr_html_(self) -> str:
+        """In a notebook. The frame keeps the report's style from the notebook's, and the other way round."""
+        style = "width:100%;height:48rem;border:0;resize:vertical"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page(self.study, framed=True))}"></iframe>'
 
     def inputs(self, rows: Any, client: Id | None = None) -> Tensor:
         """Rows of an array, an npz file or a table as the model takes them, through `client`'s map if it has one."""
@@ -72,11 +85,32 @@ class Result:
         """What `--json` prints."""
         return self.study.summary.model_dump(mode="json")
 
+    def to_frame(self) -> Any:
+        """The rows of metrics.csv, as a pandas data frame."""
+        with extra("notebook"):
+            import pandas
+
+        return pandas.DataFrame(exports.metric_rows(self.study))
+
     def to_html(self, path: str | PathLike[str]) -> None:
         write_atomically(Path(path), page(self.study))
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         write_atomically(Path(path), exports.metrics_csv(self.study))
+
+    def to_latex(self, path: str | PathLike[str]) -> None:
+        """The report's tables. They need the package booktabs."""
+        write_atomically(Path(path), tables_tex(self.study))
+
+    def to_pdf(self, path: str | PathLike[str]) -> None:
+        """The report's charts, one on each page."""
+        if not (plots := view_of(self.study).plots()):
+            raise InputError("this study has too many settings to draw")
+        write_atomically(Path(path), as_pdf(plots))
+
+    def export(self, path: Path) -> None:
+        """In the format that the file's name ends with."""
+        {".csv": self.to_csv, ".tex": self.to_latex, ".pdf": self.to_pdf}.get(path.suffix.lower(), self.to_html)(path)
 
     def publish(self, folder: Folder) -> None:
         files: dict[str, bytes | str] = {
@@ -95,12 +129,12 @@ def load(folder: str | PathLike[str]) -> Result:
 
 
 def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:
-    """Write a results folder's report again, and return its path."""
+    """Write a results folder's report again, and return its path. `out` may also end in .csv, .tex or .pdf."""
     path = report_path(folder, out)
-    load(folder).to_html(path)
+    load(folder).export(path)
     return path
 
 
 def report_path(folder: str | PathLike[str], out: str | PathLike[str] | None) -> Path:
     target = Path(folder if out is None else out)
-    return target if target.suffix.lower() in (".html", ".htm") else target / REPORT
+    return target if target.suffix.lower() in (".html", ".htm", ".csv", ".tex", ".pdf") else target / REPORT

@@ -1,18 +1,21 @@
 """Scoring a run's model, or its clients' own models. Beside the adversary, only this knows who attacks."""
 
+from statistics import fmean
+
 import numpy as np
+from torch import Tensor
 
 from fedproof.core.records import Robustness
 from fedproof.data.population import HeldOut
 from fedproof.kernels.jit import Array
-from fedproof.training.evaluation import Score, evaluate
+from fedproof.training.evaluation import Score, evaluate, scores
 from fedproof.training.layout import Weights
 from fedproof.training.pgd import Threat
 from fedproof.training.robustness import measure
 
 from .setup import Setup
 
-_MODELS_IN_A_CURVE, _CLIENTS_LISTED = 10, 1000
+_MODELS_IN_A_CURVE, _CLIENTS_SCORED, _CLIENTS_LISTED = 10, 100, 1000
 
 
 class Scorer:
@@ -41,6 +44,28 @@ class Scorer:
         }
         return [found.get(client) for client in range(self._clients)]
 
+    def by_metric(self, model: Weights) -> float | None:
+        labels, models = (
+            self._examples.y.cpu().numpy(),
+            [model[row] for row in self._judged.tolist()] if model.is_several else [model],
+        )
+        found = [self._setup.metric.of(self._scores(each, self._examples.x), labels) for each in models]
+        return None if None in found else fmean(value or 0 for value in found)
+
+    def clients_by_metric(self, model: Weights) -> list[float | None]:
+        """On each one's own examples. A metric of the user's is asked only where they hold several classes."""
+        if self._clients > _CLIENTS_SCORED:
+            return []
+        metric, labels, found = self._setup.metric, self._examples.y.cpu().numpy(), dict[int, float | None]()
+        shared = None if model.is_several else self._scores(model, self._examples.x)
+        for row, client in enumerate(self._members.tolist()):
+            own = np.flatnonzero(self._owners == client)
+            if len(set(labels[own].tolist())) > (not metric.is_built_in):
+                found[client] = metric.of(
+                    self._scores(model[row], self._examples.x[own]) if shared is None else shared[own], labels[own]
+                )
+        return [found.get(client) for client in range(self._clients)]
+
     def robustness(self, model: Weights) -> Robustness | None:
         plan, key = self._setup.experiment.evaluation, self._setup.federation.key.at("robustness")
         if not plan.epsilon:
@@ -65,6 +90,9 @@ class Scorer:
                     score = evaluate(self._engine, model[row], self._examples.take(own))
                     right[own], losses[own] = score.right, score.losses
         return self._means(right), self._means(losses)
+
+    def _scores(self, model: Weights, x: Tensor) -> Array:
+        return scores(self._engine, model, x).cpu().numpy()
 
     def _means(self, values: Array) -> list[float | None]:
         sums, counts = (np.bincount(self._owners + 1, part, self._clients + 1)[1:] for part in (values, None))

@@ -19,11 +19,18 @@ from fedproof.federation.stages import Federation
 from fedproof.rules import Pipeline
 from fedproof.training.engines import Engine, choose_engine
 from fedproof.training.layout import Weights
-from fedproof.training.local import Trainer
+from fedproof.training.local import Overlay, Trainer
+from fedproof.training.metrics import Metric
 
 from . import memory
 from .casting import Cast
 from .experiment import Experiment
+from .spec import holds_objects
+
+_POISONS_KEPT = 12
+
+
+Poisons = dict[str, dict[int, Overlay]]  # what runs that differ only in their rule can share
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Setup:
     module: nn.Module
     start: Weights
     federation: Federation
+    metric: Metric
     uses_f: bool
     bytes_needed: int
 
@@ -51,7 +59,7 @@ class Setup:
         return self.federation.clients.engine
 
 
-def set_up(experiment: Experiment) -> Setup:
+def set_up(experiment: Experiment, poisons: Poisons | None = None) -> Setup:
     key, device, recipe, topology = (
         Key(experiment.seed),
         _device(experiment.device),
@@ -87,14 +95,21 @@ def set_up(experiment: Experiment) -> Setup:
     batch_sizes = recipe.batch_sizes(np.append(holdings.sizes, [*root.sizes, holdings.sizes[members].sum()]))
     with blamed_on("model"):
         engine = _engine(module.to(device), train.x[:2], len(dataset.classes), batch_sizes)
+    counts = np.bincount(population.train.y.numpy()[holdings.rows], minlength=len(dataset.classes))
+    with blamed_on("training.loss"):
+        objective = recipe.loss.renewed().objective(engine, dataset.classes, counts, device)
+    with blamed_on("evaluation.metric"):
+        metric = _metric(experiment, dataset)
     clients, start, trusted = (
-        Trainer(engine, recipe, train, holdings),
+        Trainer(engine, recipe, train, holdings, objective),
         engine.layout.read(module),
         train.take(root.rows),
     )
     validation, attackers_own = _share_out(population.validation, experiment)
     with blamed_on("attacks"):
-        adversary = Adversary(cast.gangs(), clients, start, experiment.rounds, key.at("attacks"))
+        adversary = Adversary(
+            cast.gangs(), clients, start, experiment.rounds, key.at("attacks"), _shared(poisons, experiment)
+        )
         network = cast.network(engine, attackers_own.to(device))
     with blamed_on("selection"):
         if experiment.selection != Uniform() and not topology.selects:
@@ -108,7 +123,7 @@ def set_up(experiment: Experiment) -> Setup:
         clients=clients,
         domain=cast.dataset.domain,
         trusted=trusted,
-        server=Trainer(engine, recipe, train, root) if defence.needs_trusted_data else None,
+        server=Trainer(engine, recipe, train, root, objective) if defence.needs_trusted_data else None,
         defence=defence,
         f=f,
         adversary=adversary,
@@ -124,7 +139,7 @@ def set_up(experiment: Experiment) -> Setup:
     uses_f, rule = any(map(defence.uses_f, sizes)), experiment.rule
     rule = (*rule[:-1], rule[-1].but(f=f)) if uses_f and not topology.among_peers else rule
     resolved = experiment.but(rule=rule, training=recipe.but(lr=recipe.base_rate))
-    return Setup(resolved, cast, validation, device, module, start, federation, uses_f, needed)
+    return Setup(resolved, cast, validation, device, module, start, federation, metric, uses_f, needed)
 
 
 def cast_of(experiment: Experiment) -> Cast:
@@ -142,6 +157,29 @@ def _completed(experiment: Experiment, dataset: Dataset) -> Experiment:
     if (adversarial := experiment.training.adversarial) and not experiment.evaluation.epsilon:
         experiment = experiment.but(evaluation=experiment.evaluation.but(epsilon=adversarial.final_epsilon or None))
     return experiment.but(partition=partition, attacks=attacks, selection=experiment.selection.aimed_at(target))
+
+
+def _metric(experiment: Experiment, dataset: Dataset) -> Metric:
+    counts = np.bincount(dataset.train.y.numpy(), minlength=len(dataset.classes))
+    metric = experiment.evaluation.metric or Metric.suiting(counts)
+    try:
+        metric.guessing(np.full(len(counts), 2))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{metric.caption()} fails on a few scores and labels ({describe(error)})") from error
+    return metric
+
+
+def _shared(poisons: Poisons | None, experiment: Experiment) -> dict[int, Overlay] | None:
+    if poisons is None or not any(getattr(attack, "is_costly", False) for attack in experiment.attacks):
+        return None
+    table = experiment.but(rule="mean").table() | {"data": experiment.data.load().digest}
+    if holds_objects(table):
+        return None
+    for stale in list(poisons)[:-_POISONS_KEPT]:
+        del poisons[stale]
+    return poisons.setdefault(repr(table), {})
 
 
 def _choose_f(defence: Pipeline, sizes: set[int], topology: Topology, trusted: int) -> int:

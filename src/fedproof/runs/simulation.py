@@ -3,24 +3,29 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fedproof.attacks import DataAttack
+from fedproof.core import own_code
 from fedproof.core.records import Evidence, Outcome, Point
+from fedproof.core.state import Stateful, Unsavable
 from fedproof.data.population import HeldOut
 from fedproof.federation.failures import islands
 from fedproof.kernels import threads
 from fedproof.training.layout import Weights
 
+from .checkpoint import Checkpoint
+from .fingerprint import own_files
 from .ledger import Ledger
 from .scoring import Scorer
 from .setup import Setup
 
-Keep = Literal["scores", "model", "evidence"]  # each includes those before it
+# Beside the scores: robustness on the validation set in place of the test set; the model; or that and all evidence.
+Keep = Literal["scores", "validation", "model", "evidence"]
 
 
 @dataclass(frozen=True)
@@ -30,29 +35,69 @@ class Finished:
     state_dict: dict[str, Tensor] | None
 
 
-def simulate(setup: Setup, after_round: Callable[[], None] = lambda: None, keep: Keep = "scores") -> Finished:
-    experiment, model = setup.experiment, setup.start
+def simulate(
+    setup: Setup,
+    after_round: Callable[[], None] = lambda: None,
+    keep: Keep = "scores",
+    checkpoint: Checkpoint | None = None,
+) -> Finished:
+    experiment = setup.experiment
     with threads.claimed(), torch.no_grad(), exactly(setup.device):
-        ledger, examiner = Ledger(setup, witnessed=keep == "evidence"), _Examiner(setup)
-        examiner.examine(model, 0)
-        for turn in experiment.topology.play(setup.federation, model):
-            model = turn.model
-            ledger.add(turn)
+        run = _Run(setup, Ledger(setup, witnessed=keep == "evidence"), _Examiner(setup), bool(checkpoint))
+        if checkpoint:
+            checkpoint.resume(run)
+        if not run.done:
+            run.examiner.examine(run.model, 0)
+        for turn in experiment.topology.play(setup.federation, run.model, run.done):
+            run.parts, run.done = turn.model.parts, turn.number
+            run.ledger.add(turn)
             if not turn.ends_round:
                 continue
             after_round()
             if experiment.evaluation.is_due(turn.number, experiment.rounds):
-                lost = not model.parameters.isfinite().all(dim=-1).any()  # and there is no way back
-                examiner.examine(model, turn.number, final=lost or turn.number == experiment.rounds)
+                lost = not turn.model.parameters.isfinite().all(dim=-1).any()  # and there is no way back
+                run.examiner.examine(turn.model, turn.number, final=lost or turn.number == experiment.rounds)
                 if lost:
                     break
-        state_dict = None if keep == "scores" else _state_dict(setup, examiner.test.representative(model))
-        return Finished(examiner.outcome(model, ledger), ledger.evidence(), state_dict)
+            if checkpoint and turn.number < experiment.rounds:
+                checkpoint.offer(run)
+        model = run.examiner.test.representative(run.model)
+        state_dict = None if keep in ("scores", "validation") else _state_dict(setup, model)
+        return Finished(
+            run.examiner.outcome(run.model, run.ledger, keep == "validation"), run.ledger.evidence(), state_dict
+        )
 
 
-class _Examiner:
+class _Run(Stateful):
+    kept = ("done", "parts", "federation", "ledger", "examiner")
+
+    def __init__(self, setup: Setup, ledger: Ledger, examiner: "_Examiner", saved: bool) -> None:
+        self.done, self.parts, self.federation = 0, setup.start.parts, setup.federation
+        self.ledger, self.examiner, self._setup = ledger, examiner, setup
+        self._at_start = self._own_variables() if saved else []
+
+    @property
+    def model(self) -> Weights:
+        return Weights(*self.parts)
+
+    def state(self) -> dict[str, Any]:
+        experiment = self._setup.experiment
+        stages = [experiment.topology, experiment.selection, *(tap.attack for tap in self.federation.network.wiretaps)]
+        if self._setup.engine.has_a_memory or not all(stage.is_built_in for stage in stages):
+            raise Unsavable("the model or a component may keep state of its own")
+        if self._own_variables() != self._at_start:
+            raise Unsavable("your code keeps state in a global variable, not in `state`")
+        return super().state()
+
+    def _own_variables(self) -> list[list[object]]:
+        return [own_code.variables(path) for path in sorted(own_files(self._setup.experiment.table()))]
+
+
+class _Examiner(Stateful):
+    kept = ("_curve",)
+
     def __init__(self, setup: Setup) -> None:
-        self._setup, self.test, self._curve = setup, Scorer(setup, setup.population.test), list[Point]()
+        self._setup, self.test, self._curve = setup, Scorer(setup, setup.population.test), list[dict[str, Any]]()
         attacks = (attack for attack in setup.experiment.attacks if isinstance(attack, DataAttack))
         probe = next(
             filter(None, (a.probe(setup.population.test.examples, setup.dataset.domain) for a in attacks)), None
@@ -68,13 +113,16 @@ class _Examiner:
                 loss=self._score.loss,
                 target_accuracy=None if target is None else self._score.class_accuracy[target],
                 attack_success=self._triggered.overall(model, final).accuracy if self._triggered else None,
-            )
+            ).model_dump()
         )
 
-    def outcome(self, model: Weights, ledger: Ledger) -> Outcome:
-        setup, score, last = self._setup, self._score, self._curve[-1]
+    def outcome(self, model: Weights, ledger: Ledger, validating: bool) -> Outcome:
+        setup, score, last = self._setup, self._score, Point(**self._curve[-1])
         federation, ids, validator = setup.federation, setup.population.ids, Scorer(setup, setup.validation)
         validation = validator.overall(model) if len(setup.validation.examples) else None
+        robust = (validator if validating else self.test).robustness(model)
+        validated = {setup.metric.title: validator.by_metric(model)} if validation else {}
+        validated |= {"robust accuracy": robust.worst} if validating and robust else {}
         finite = self.test.representative(model).parameters.isfinite().all()
         return Outcome(
             status="finished" if finite and score.loss is not None and not ledger.honest_all_failed else "diverged",
@@ -84,7 +132,11 @@ class _Examiner:
             target=None if setup.cast.target is None else setup.dataset.classes[setup.cast.target],
             client_attack_success=self._triggered.accuracies(model) if self._triggered else [],
             identification=ledger.identification(),
-            robust_accuracy=self.test.robustness(model),
+            robust_accuracy=None if validating else robust,
+            metric=setup.metric.title,
+            score=self.test.by_metric(model),
+            client_score=self.test.clients_by_metric(model),
+            validation_scores={name: value for name, value in validated.items() if value is not None},
             validation_accuracy=validation.accuracy if validation else None,
             validation_loss=validation.loss if validation else None,
             client_validation_loss=validator.by_client(model, validation)[1] if validation else [],

@@ -2,7 +2,7 @@
 
 import glob
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from .experiment import Experiment
 
 Spec = Experiment | Mapping[str, Any] | str | PathLike[str]
 
+_LONGEST = 1_000_000  # of a range, which is far more than a study takes
 _ONE_OF = ("steps", "epochs")
-_PATH_KEYS = {"weights", "vectors", "path", "test", "trusted"}
+PATH_KEYS = {"weights", "vectors", "path", "test", "trusted"}
 
 
 def experiment_of(spec: Spec, changes: Mapping[str, Any] | None = None) -> Experiment:
@@ -61,6 +62,16 @@ def changed(table: Table, changes: Mapping[str, Any]) -> Table:
         with blamed_on(key):
             table = _with(table, key.split("."), changes[key], "")
     return table
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys with their lists of values. TOML reads a dotted key without quotes as nested tables."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            plain = value.tolist() if hasattr(value, "tolist") else value
+            yield prefix + key, list(value[:_LONGEST]) if isinstance(value, range) else plain
 
 
 def storable(node: Any) -> Any:
@@ -109,11 +120,11 @@ def _with(node: Any, path: list[str], value: Any, parent: str) -> Any:
 def _anchored(node: Any, key: str, folder: Path) -> Any:
     """Make the paths of files that lie beside the spec independent of the working directory."""
     if isinstance(node, dict):
-        inherited = key if key in _PATH_KEYS else ""  # a table of site = file
+        inherited = key if key in PATH_KEYS else ""  # a table of site = file
         return {name: _anchored(value, inherited or name.rpartition(".")[2], folder) for name, value in node.items()}
     if isinstance(node, list):
         return [_anchored(entry, key, folder) for entry in node]
-    if isinstance(node, str) and (key in _PATH_KEYS or own_code.is_reference(node)):
+    if isinstance(node, str) and (key in PATH_KEYS or own_code.is_reference(node)):
         file = folder / (node.rpartition(".py")[0] + ".py" if own_code.is_reference(node) else node)
         if file.exists() or glob.glob(str(file)):  # noqa: PTH207
             return str(folder.resolve() / Path(node).expanduser())

@@ -7,12 +7,17 @@ from fedproof.core.records import Average, RobustAverage, Run
 
 
 def average(runs: list[Run]) -> Average:
-    """A setting counts as not applicable if it is so for any seed."""
+    """A setting has no average if any seed failed or does not apply."""
     outcomes = [run.outcome for run in runs if run.outcome]
     if len(outcomes) < len(runs):
-        reason = next(run.reason for run in runs if run.reason)
+        cause = max((run for run in runs if run.reason), key=lambda run: run.failed)
         return Average(
-            status="not applicable", accuracy=None, spread=None, validation_accuracy=None, seeds=0, reason=reason
+            status="failed" if cause.failed else "not applicable",
+            accuracy=None,
+            spread=None,
+            validation_accuracy=None,
+            seeds=0,
+            reason=cause.reason,
         )
     accuracies = [outcome.accuracy for outcome in outcomes]
     robust = [outcome.robust_accuracy for outcome in outcomes if outcome.robust_accuracy]

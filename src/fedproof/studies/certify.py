@@ -3,8 +3,11 @@
 import hashlib
 import json
 import uuid
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +17,9 @@ from fedproof.certificates import Certify, Ensemble
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.own_code import is_reference
-from fedproof.core.records import Certification, CertifiedCurve
+from fedproof.core.records import Certification, CertifiedCurve, Id
 from fedproof.federation import Star
+from fedproof.kernels import threads
 from fedproof.kernels.jit import Array
 from fedproof.reporting.words import ceiling_of
 from fedproof.runs.experiment import Experiment
@@ -29,8 +33,7 @@ from fedproof.runs.setup import Setup, cast_of, set_up
 from fedproof.runs.spec import Spec, experiment_of, storable
 from fedproof.runs.voters import Member, side_by_side
 
-from .progress import Progress
-from .runner import Job, Out, Runner
+from .runner import Cluster, Job, Out, Runner
 
 _BASELINE_PER_ROUND = 100
 _FEWER_MODELS = 10, 5, 2  # divisors
@@ -46,12 +49,16 @@ class _Draft:
     keys: list[str]
 
 
-def certify(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
+def certify(spec: Spec, *, out: Out = None, progress: bool | None = None, cluster: Cluster = None) -> Result:
     """Train an ensemble, and say how many malicious clients each of its predictions provably survives.
 
     Without `out`, the members wait in a temporary folder for as long as the result is kept.
     """
-    given, runner = experiment_of(spec), Runner(out, progress)
+    with Runner(out, progress, cluster) as runner:
+        return _certify(experiment_of(spec), runner, out)
+
+
+def _certify(given: Experiment, runner: Runner, out: Out) -> Result:
     plan, given = given.certify or Certify(), given.alone()
     main, *others = [_draft(given, each) for each in (plan, *plan.others())]
     ensemble, setup = main.ensemble, main.setup
@@ -65,11 +72,11 @@ def certify(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Res
     most, most_saved = ensemble.ceiling(len(test))
     runner.progress.say(ceiling_of(most, most_saved))
 
-    votes, fixed = _votes(main, folder, runner.progress)
+    votes, fixed = _votes(main, folder, runner)
     on_test, fewer = votes[:, : len(test)], sorted({len(votes) // divisor for divisor in _FEWER_MODELS} - {0})
     whole = _curve(ensemble, on_test, test)
     thinned = [ensemble.thinned(models, Key(given.seed).at("thinning")) for models in fewer]
-    by_k = [_curve(each.ensemble, _votes(each, folder, runner.progress)[0][:, : len(test)], test) for each in others]
+    by_k = [_curve(each.ensemble, _votes(each, folder, runner)[0][:, : len(test)], test) for each in others]
     (single,) = runner.run([baseline])
     assert single.outcome
     summary = Certification(
@@ -128,7 +135,7 @@ def _asking(experiment: Experiment, most: int) -> Experiment:
     return experiment.but(topology=star.but(per_round=min(star.per_round or most, most)))
 
 
-def _votes(draft: _Draft, folder: Folder, progress: Progress) -> tuple[Array, int]:
+def _votes(draft: _Draft, folder: Folder, runner: Runner) -> tuple[Array, int]:
     """Members by held-out inputs, and how many members failed. Each is saved as it finishes, and then forgotten."""
     clients, rounds = dict(zip(draft.keys, draft.ensemble.members, strict=True)), draft.setup.experiment.rounds
     done: dict[str, tuple[Array, bool]] = {}
@@ -137,16 +144,27 @@ def _votes(draft: _Draft, folder: Folder, progress: Progress) -> tuple[Array, in
             if member := Member.read(folder.member(key)):
                 done[key] = member.votes.copy(), not member.tensors
 
-    def train(key: str) -> None:
-        with progress.run(rounds) as after_round:
-            member = draft.members.train(clients[key], after_round)
+    def keep(key: str, make: Callable[..., Member]) -> None:
+        with runner.progress.run(rounds) as after_round:
+            member = make() if crew else make(clients[key], after_round)
         member.save(folder.member(key))
         done[key] = member.votes, not member.tensors
 
     pending = [key for key in clients if key not in done]
-    with progress.showing([rounds] * len(pending), len(done), "member"):
-        side_by_side(train, pending, draft.setup.engine)
+    crew, largest = runner.crew if pending else None, max(map(len, draft.ensemble.members))
+    with runner.progress.showing([rounds] * len(pending), len(done), "member"):
+        if crew:
+            order = partial(crew.packer.order, _member, draft.members.given, largest)
+            crew.work_through(deque(pending), lambda key: order(clients[key]), keep)
+        else:
+            side_by_side(partial(keep, make=draft.members.train), pending, draft.setup.engine)
     return np.stack([done[key][0] for key in draft.keys]), sum(done[key][1] for key in draft.keys)
+
+
+def _member(given: Experiment, largest: int, clients: list[Id]) -> Member:
+    """On a worker."""
+    with threads.claimed():
+        return Members(set_up(_asking(given, largest)), given).train(clients, lambda: None)
 
 
 def _curve(ensemble: Ensemble, votes: Array, truth: Array, inputs: int | None = None) -> CertifiedCurve:

@@ -16,18 +16,24 @@ from fedproof.runs.result import Result, load
 from fedproof.runs.setup import set_up
 from fedproof.runs.spec import Spec, experiment_of
 
-from .runner import Job, Out, Runner, outliving
+from .runner import Cluster, Job, Out, Runner, outliving
 
 _MAX_RERUNS = 6
 
 
-def diagnose(source: Spec | Result, *, out: Out = None, progress: bool | None = None) -> Result:
+def diagnose(
+    source: Spec | Result, *, out: Out = None, progress: bool | None = None, cluster: Cluster = None
+) -> Result:
     """Give each client a verdict, from a spec or from a finished run's folder.
 
     A folder is judged by its stored evidence alone. With a spec, the federation is also trained without the
     suspects, and a relay again with each of them last.
     """
-    runner = Runner(out, progress)
+    with Runner(out, progress, cluster) as runner:
+        return _diagnose(source, runner, out)
+
+
+def _diagnose(source: Spec | Result, runner: Runner, out: Out) -> Result:
     if isinstance(source, Result) or (isinstance(source, str | PathLike) and Path(source).is_dir()):
         stored = source if isinstance(source, Result) else load(source)
         diagnosis, run = _judged(stored.runs[0]), runner.adopt(stored.runs[0], stored.kit.state_dict)

@@ -16,17 +16,22 @@ from fedproof.runs.setup import Setup, set_up
 from fedproof.runs.simulation import Keep
 from fedproof.runs.spec import Spec, experiment_of
 
-from .runner import Job, Out, Runner, outliving
+from .runner import Cluster, Job, Out, Runner, outliving
 
 _MAX_PARTIES = 1000
 _BETTER = 0.7  # a more flexible map must cut the loss to this share, since small validation sets flatter it
 
 
-def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
+def harmonize(spec: Spec, *, out: Out = None, progress: bool | None = None, cluster: Cluster = None) -> Result:
     """Align the parties whose inputs differ, keeping only the maps that lower their validation loss."""
     setup = set_up(outliving(experiment_of(spec).alone().but(align=()), out))
     _check(setup)
-    experiment, ids, runner = setup.experiment, setup.population.ids, Runner(out, progress)
+    with Runner(out, progress, cluster) as runner:
+        return _harmonize(setup, runner)
+
+
+def _harmonize(setup: Setup, runner: Runner) -> Result:
+    experiment, ids = setup.experiment, setup.population.ids
     (before,) = runner.run([Job({"run": "before"}, experiment, "model")])
     assert before.outcome
     members, classes, population = setup.federation.members.tolist(), len(setup.dataset.classes), setup.population

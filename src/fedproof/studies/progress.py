@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 import rich.progress
 from rich.console import Console
 
-from fedproof.reporting.words import counted
+from fedproof.reporting.words import counted, duration
 
 
 class Progress:
@@ -32,6 +32,17 @@ class Progress:
 
     def say(self, line: str) -> None:
         self._bar.console.print(line, markup=False)
+
+    def warn(self, line: str) -> None:
+        """It is shown even where progress is not."""
+        Console(stderr=True, highlight=False, soft_wrap=True).print(line, markup=False)
+
+    @property
+    def is_shown(self) -> bool:
+        return not self._bar.console.quiet
+
+    def announce(self, runs: int, seconds: float | None) -> None:
+        self.say(f"This takes up to {counted(runs, 'run')}{f', and roughly {duration(seconds)}' if seconds else ''}.")
 
     @contextmanager
     def showing(self, rounds: list[int], reused: int, noun: str = "run") -> Iterator[None]:
@@ -65,4 +76,4 @@ class Progress:
         if not self._live and (elapsed := task.elapsed or 0) > self._last_line + 15:  # a log can't show a bar
             self._last_line = elapsed
             seconds = elapsed * (100 / task.percentage - 1)
-            self._bar.console.print(f"{task.percentage:.0f}% done, about {seconds:.0f} s left.")
+            self._bar.console.print(f"{task.percentage:.0f}% done, about {duration(seconds)} left.")

@@ -1,78 +1,133 @@
 """From an audit's runs to its answer."""
 
 from itertools import groupby
-from statistics import stdev
+from statistics import fmean, stdev
 
-from fedproof.core.records import AuditCell, AuditSummary, Run, Standing
+from fedproof.core.errors import InputError
+from fedproof.core.records import (
+    HOLDS_WITHIN,
+    AttackStanding,
+    AuditCell,
+    AuditSummary,
+    Outcome,
+    Run,
+    SiteScore,
+    Standing,
+)
+from fedproof.core.settings import Table
+from fedproof.rules import Pipeline
 
 from .averages import average, mean_of
-from .metrics import ACCURACY, Metric
+from .contest import CLEAN, Contest
+from .yardstick import Yardstick
 
-CLEAN, BASELINE = "none", "FedAvg baseline"
 
-
-def summarize(runs: list[Run], trusting: set[str], attackers: int, f: int, metric: Metric) -> AuditSummary:
-    """`trusting` names the rules that need trusted data."""
-    groups = [list(group) for _, group in groupby(runs, key=lambda run: run.labels)]
-    baseline = next(group for group in groups if group[0].labels == {"rule": _baseline_label(runs), "attack": CLEAN})
-    accuracy, first = _cell(baseline, metric).ranked[0], baseline[0].outcome
-    assert accuracy is not None and first
-    cells = [_cell(group, metric) for group in groups if group[0].labels["rule"] != BASELINE]
-    rows = [
-        [cell for cell in row if cell.accuracy is not None] for _, row in groupby(cells, key=lambda cell: cell.rule)
-    ]
-    standings = [_standing(row, trusting) for row in rows if any(cell.attack != CLEAN for cell in row)]
-    ranking = sorted(standings, key=lambda standing: (-standing.worst, -standing.clean))
-    needed = metric.shows_learning(first)
-    candidates = [standing for standing in ranking if min(accuracy, standing.clean) >= needed]
+def summarize(contest: Contest, runs: list[Run], tuned: dict[str, Table] | None, rate: float | None) -> AuditSummary:
+    tried = [_cell(list(group), contest.metric) for _, group in groupby(runs, key=lambda run: run.labels)]
+    *cells, baseline = [_worst(list(gangs)) for _, gangs in groupby(tried, key=lambda cell: (cell.rule, cell.attack))]
+    reached, first = baseline.ranked[0], runs[-1].outcome
+    if reached is None or first is None:
+        raise InputError(f"clean FedAvg failed, so there is nothing to compare with ({baseline.reason})")
+    rows = [[cell for cell in cells if cell.rule == rule and cell.accuracy is not None] for rule in contest.ranked]
+    unproven = {cell.rule for cell in tried if cell.status == "failed"}  # a cell that failed was not survived
+    rows = [row for row in rows if len(row) > 1 and row[0].attack == CLEAN and row[0].rule not in unproven]
+    standings = [_standing(row, Pipeline(*contest.rules[row[0].rule].rule)) for row in rows]
+    ranking, needed = sorted(standings, key=lambda each: (-each.worst, -each.clean)), contest.metric.needed(first)
+    candidates = [standing for standing in ranking if min(reached, standing.clean) >= needed]
     best, tied = _best([standing for standing in candidates if not standing.needs_trusted_data])
     best_of_all, tied_of_all = _best(candidates)
     return AuditSummary(
-        metric=metric.name,
+        metric=contest.metric.name,
         recommended=best,
         tied=tied,
         recommended_with_trusted_data=best_of_all,
         tied_with_trusted_data=tied_of_all,
-        baseline=accuracy,
+        baseline=reached,
         baseline_needed=needed,
         clients=first.clients,
-        attackers=attackers,
-        f=f,
-        seeds=len(baseline),
+        attackers=contest.attackers,
+        f=contest.f,
+        seeds=contest.plan.seeds,
+        tuned=tuned,
+        picked_rate=rate,
         ranking=ranking,
+        attack_ranking=_attack_ranking(contest, rows),
         cells=cells,
     )
 
 
-def _baseline_label(runs: list[Run]) -> str:
-    return next(run.labels["rule"] for run in runs if run.outcome and run.outcome.rule == "mean")
-
-
-def _cell(runs: list[Run], metric: Metric) -> AuditCell:
-    over_f = mean_of([run.outcome.rounds_over_f for run in runs if run.outcome])
-    dropped = mean_of([run.outcome.updates_dropped for run in runs if run.outcome])
-    scores = [metric.of(run.outcome) for run in runs if run.outcome]
-    scores = scores if metric is not ACCURACY and len(scores) == len(runs) else []
+def _cell(runs: list[Run], metric: Yardstick) -> AuditCell:
+    outcomes = [run.outcome for run in runs if run.outcome]
+    scores = [metric.on_test(each) for each in outcomes if metric.name != "accuracy" and len(outcomes) == len(runs)]
     return AuditCell(
         **dict(average(runs)),
         **runs[0].labels,
-        rounds_over_f=over_f,
-        updates_dropped=dropped,
+        rounds_over_f=mean_of([outcome.rounds_over_f for outcome in outcomes]),
+        updates_dropped=mean_of([outcome.updates_dropped for outcome in outcomes]),
         score=mean_of(scores),
         score_spread=stdev(scores) if len(scores) > 1 else None,
+        worst_site=_worst_site(outcomes) if len(outcomes) == len(runs) and not metric.robust else None,
     )
 
 
-def _standing(cells: list[AuditCell], trusting: set[str]) -> Standing:
+def _worst_site(outcomes: list[Outcome]) -> SiteScore | None:
+    """Of the honest ones. Clients that are drawn anew for each seed are no sites, so there it is each seed's worst."""
+    by_seed = [
+        {
+            site: score
+            for site, score in zip(each.ids, each.client_score, strict=False)
+            if score is not None and site not in each.attackers
+        }
+        for each in outcomes
+    ]
+    if not all(by_seed):
+        return None
+    if outcomes[0].names is None:
+        return SiteScore(site=None, score=fmean(min(scores.values()) for scores in by_seed))
+    means = {site: fmean(scores[site] for scores in by_seed if site in scores) for site in by_seed[0]}
+    return SiteScore(site=min(means, key=means.__getitem__), score=min(means.values()))
+
+
+def _worst(gangs: list[AuditCell]) -> AuditCell:
+    """Of one attack by different sites. A backdoor's success is that of whichever does best."""
+    worst = min(
+        [cell for cell in gangs if cell.status != "not applicable"] or gangs, key=lambda cell: cell.ranked[0] or 0
+    )
+    return worst.model_copy(update={"attack_success": _highest_success(gangs), "worst_site": _lowest_site(gangs)})
+
+
+def _lowest_site(cells: list[AuditCell]) -> SiteScore | None:
+    return min((cell.worst_site for cell in cells if cell.worst_site), key=lambda site: site.score, default=None)
+
+
+def _highest_success(cells: list[AuditCell]) -> float | None:
+    return max((cell.attack_success for cell in cells if cell.attack_success is not None), default=None)
+
+
+def _standing(cells: list[AuditCell], pipeline: Pipeline) -> Standing:
     clean, worst = cells[0], min(cells, key=lambda cell: cell.ranked[0] or 0)
     return Standing(
         rule=clean.rule,
-        needs_trusted_data=clean.rule in trusting,
+        needs_trusted_data=pipeline.needs_trusted_data,
         clean=clean.ranked[0],
         worst=worst.ranked[0],
         worst_attack=worst.attack,
         spread=worst.ranked[1],
+        backdoor=_highest_success(cells),
+        worst_site=_lowest_site(cells),
     )
+
+
+def _attack_ranking(contest: Contest, rows: list[list[AuditCell]]) -> list[AttackStanding]:
+    ranking = []
+    for label, attack in contest.attacks.items():
+        costs = [(row[0].ranked[0] or 0) - (c.ranked[0] or 0) for row in rows for c in row if c.attack == label]
+        if costs:
+            broken = sum(cost > HOLDS_WITHIN for cost in costs)
+            ranking += [
+                AttackStanding(attack=label, knowledge=attack.knows, cost=fmean(costs), broken=broken, rules=len(costs))
+            ]
+    return sorted(ranking, key=lambda standing: (standing.knowledge, -standing.cost))
 
 
 def _best(ranking: list[Standing]) -> tuple[str | None, list[str]]:

@@ -1,35 +1,42 @@
 """The one runner behind every study: check all runs, reuse the finished ones and compute the rest."""
 
+import sys
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from fedproof.core.errors import NotApplicable
+from fedproof.core.errors import CantWrite, InputError, NotApplicable, describe
 from fedproof.core.records import Run, Study, Summary
 from fedproof.core.settings import Table
 from fedproof.kernels import threads
 from fedproof.runs import memory
+from fedproof.runs.checkpoint import Checkpoint
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.fingerprint import fingerprint
 from fedproof.runs.folder import MODEL, Folder
 from fedproof.runs.prediction import Kit
 from fedproof.runs.result import Result
-from fedproof.runs.setup import Setup, set_up
+from fedproof.runs.setup import Poisons, Setup, set_up
 from fedproof.runs.simulation import Finished, Keep, simulate
 from fedproof.runs.spec import holds_objects, storable
 
 from . import workers
+from .estimate import seconds_a_round
 from .progress import Progress
 
 Out = str | PathLike[str] | None
+Cluster = Any  # a Dask scheduler's address or client, a `concurrent.futures` executor, or None
 
 MAX_RUNS = 100_000
 
@@ -51,23 +58,61 @@ class _Task:
 
 
 class Runner:
-    def __init__(self, out: Out, progress: bool | None) -> None:
-        self._out = out
+    def __init__(self, out: Out, progress: bool | None, cluster: Cluster = None) -> None:
+        self._out, self._cluster, self._connections = out, cluster, ExitStack()
         self.progress = Progress(progress)
         self._folder: Folder | None = None
         self._done: dict[str, Run] = {}
         self._models: dict[str, dict[str, Tensor] | None] = {}
+        self._errors: dict[str, Exception] = {}
+        self._poisons: Poisons = {}
+        self._expected, self._typical = 0, list[Experiment]()
 
-    def run(self, jobs: list[Job], strict: bool = True) -> list[Run]:
-        """Any mistake stops all before training. A job that doesn't apply is marked, unless `strict` and none does."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connections.close()
+
+    @cached_property
+    def crew(self) -> workers.Crew | None:
+        if self._cluster is None or isinstance(self._cluster, Executor):
+            return None if self._cluster is None else workers.Crew(self._cluster)
+        if not (isinstance(self._cluster, str) or hasattr(self._cluster, "get_executor")):
+            raise InputError(
+                f"should be an address, a Dask client or an executor, not {self._cluster!r:.80}", "cluster"
+            )
+        from .cluster import connected
+
+        return self._connections.enter_context(connected(self._cluster))
+
+    def expect(self, runs: int, typical: list[Job]) -> None:
+        """State before the first run that the whole study may take this many, and how long."""
+        self._expected, self._typical = runs, [job.experiment for job in typical]
+
+    def check(self, jobs: list[Job]) -> None:
+        """Raise any mistake in jobs that come later."""
+        for job in jobs:
+            self._plan(job)
+
+    def run(self, jobs: list[Job], strict: bool = True, tolerant: bool = False) -> list[Run]:
+        """Any mistake stops all before training. A job that doesn't apply is marked, unless `strict` and none does.
+
+        One that fails does not stop the others. Its error is then raised, or if `tolerant` only if all failed.
+        """
         tasks = [self._plan(job) for job in jobs]
-        if strict and tasks and isinstance(tasks[0], NotApplicable) and not any(isinstance(t, _Task) for t in tasks):
+        distinct = {task.key: task for task in tasks if isinstance(task, _Task)}
+        if strict and tasks and isinstance(tasks[0], NotApplicable) and not distinct:
             raise tasks[0]
         self._claim()
-        distinct = {task.key: task for task in tasks if isinstance(task, _Task)}
-        pending = deque(task for task in distinct.values() if not self._reuse(task))
-        with self.progress.showing([task.experiment.rounds for task in pending], len(distinct) - len(pending)):
+        fresh = [task for task in distinct.values() if task.key not in self._done]
+        pending = deque(task for task in fresh if not self._reuse(task))
+        self._announce(pending, len(fresh) - len(pending))
+        with self.progress.showing([task.experiment.rounds for task in pending], len(fresh) - len(pending)):
             self._compute(pending)
+        errors = [self._errors[key] for key in distinct if key in self._errors]
+        if errors and (not tolerant or (strict and len(errors) == len(distinct))):
+            raise errors[0]
         return [
             replace(self._done[task.key], labels=job.labels, seed=job.experiment.seed)
             if isinstance(task, _Task)
@@ -101,19 +146,32 @@ class Runner:
             setup = set_up(job.experiment)
         except NotApplicable as reason:
             return reason.with_traceback(None)
-        key = (None if self._out is None else fingerprint(setup, job.keep)) or uuid.uuid4().hex
-        portable = setup.engine.name == "tuned" and not holds_objects(setup.experiment.table())
+        key = fingerprint(setup, job.keep) or uuid.uuid4().hex
+        portable = setup.engine.name == "tuned" and not holds_objects(setup.experiment.table() | {"data": ""})
         return _Task(key, job.keep, setup.experiment, portable, setup.bytes_needed + setup.dataset.train.x.nbytes)
 
     def _reuse(self, task: _Task) -> bool:
-        if not (self._folder and (outcome := self._folder.finished_run(task.key, task.keep != "scores"))):
+        try:
+            outcome = self._folder and self._folder.finished_run(task.key)
+        except InputError as damage:
+            self.progress.warn(f"{damage.problem.partition(';')[0]}, so its run is computed again.")
             return False
-        self._done[task.key] = Run({}, 0, task.key, outcome, evidence=partial(self._folder.evidence, task.key))
-        self._models[task.key] = self._folder.state_dict(task.key)
-        return True
+        if self._folder and outcome:
+            self._done[task.key] = Run({}, 0, task.key, outcome, evidence=partial(self._folder.evidence, task.key))
+            self._models[task.key] = self._folder.state_dict(task.key)
+        return bool(outcome)
+
+    def _announce(self, pending: deque[_Task], reused: int) -> None:
+        self._expected -= reused
+        if pending and self._expected > 0 and self.progress.is_shown:
+            pace = None if self._cluster else seconds_a_round(self._typical)
+            self.progress.announce(self._expected, pace and pace * self._expected * pending[0].experiment.rounds)
+            self._expected = 0
 
     def _compute(self, pending: deque[_Task]) -> None:
         """Start here with all cores. Once runs prove too small to fill them, run several side by side."""
+        if pending and self.crew:
+            return self._there(pending, False, self.crew)
         lanes = min(threads.available(), len(pending) // 2)
         if lanes > 1:
             room = memory.free(torch.device("cpu")) // (max(task.bytes_needed for task in pending) + workers.BASE_BYTES)
@@ -124,15 +182,47 @@ class Runner:
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             idle = 1 - cpu / wall / threads.available()
             if lanes > 1 and len(pending) >= 2 * lanes and idle * wall * len(pending) > workers.START_SECONDS:
-                workers.side_by_side(pending, lanes, self._here, self._there)
+                workers.side_by_side(pending, lanes, self._here, partial(self._there, pending, True))
 
     def _here(self, task: _Task) -> None:
         with self.progress.run(task.experiment.rounds) as after_round:
-            self._keep(task.key, simulate(set_up(task.experiment), after_round, task.keep))
+            path = self._checkpoint(task)
+            checkpoint = Checkpoint(path, self.progress.warn) if path else None
+            self._settle(
+                task, lambda: simulate(set_up(task.experiment, self._poisons), after_round, task.keep, checkpoint)
+            )
 
-    def _there(self, task: _Task, remotely: workers.Remote) -> None:
-        with self.progress.run(task.experiment.rounds):
-            self._keep(task.key, remotely(task.experiment.table(), task.keep))
+    def _there(self, pending: deque[_Task], shares_disk: bool, crew: workers.Crew) -> None:
+        def take(task: _Task, result: workers.Result) -> None:
+            with self.progress.run(task.experiment.rounds):
+                self._settle(task, result)
+
+        crew.work_through(
+            pending,
+            lambda task: crew.packer.order(
+                _simulate, task.experiment, task.keep, self._checkpoint(task) if shares_disk else None
+            ),
+            take,
+        )
+
+    def _checkpoint(self, task: _Task) -> Path | None:
+        reusable = self._folder and not holds_objects(task.experiment.table() | {"data": ""})
+        return self._folder.checkpoint(task.key) if self._folder and reusable else None
+
+    def _settle(self, task: _Task, compute: Callable[[], Finished]) -> None:
+        try:
+            finished = compute()
+        except CantWrite:
+            raise
+        except (BrokenExecutor, CancelledError) as error:
+            raise InputError(
+                f"the workers are gone ({describe(error)}); the same command goes on from the finished runs"
+            ) from error
+        except Exception as error:
+            self._errors[task.key] = error
+            self._done[task.key] = Run({}, 0, task.key, reason=describe(error), failed=True)
+            return
+        self._keep(task.key, finished)
 
     def _keep(self, key: str, finished: Finished) -> None:
         if self._folder:
@@ -140,6 +230,12 @@ class Runner:
         evidence = partial(self._folder.evidence, key) if self._folder else finished.evidence.copy
         self._done[key] = Run({}, 0, key, finished.outcome, evidence=evidence)
         self._models[key] = finished.state_dict
+
+
+def _simulate(experiment: Experiment, keep: Keep, path: Path | None) -> Finished:
+    return simulate(
+        set_up(experiment), keep=keep, checkpoint=Checkpoint(path, partial(print, file=sys.stderr)) if path else None
+    )
 
 
 def outliving(experiment: Experiment, out: Out) -> Experiment:

@@ -2,16 +2,21 @@
 
 from fedproof.attacks import DataAttack
 from fedproof.runs.result import Result
-from fedproof.runs.setup import set_up
+from fedproof.runs.setup import Setup, set_up
+from fedproof.runs.simulation import Keep
 from fedproof.runs.spec import Spec, experiment_of
 
-from .runner import Job, Out, Runner, outliving
+from .runner import Cluster, Job, Out, Runner, outliving
 
 
-def run(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
+def run(spec: Spec, *, out: Out = None, progress: bool | None = None, cluster: Cluster = None) -> Result:
     """Train one federation. With `out`, results go to that folder, and a finished run there is reused."""
-    setup, runner = set_up(outliving(experiment_of(spec).alone(), out)), Runner(out, progress)
-    (done,) = runner.run([Job({}, setup.experiment, "model" if out is None else "evidence")])
+    with Runner(out, progress, cluster) as runner:
+        return _run(set_up(outliving(experiment_of(spec).alone(), out)), runner, "model" if out is None else "evidence")
+
+
+def _run(setup: Setup, runner: Runner, keep: Keep) -> Result:
+    (done,) = runner.run([Job({}, setup.experiment, keep)])
     assert done.outcome
     outcome = done.outcome
     if outcome.attack_success is not None:  # a model may give triggered inputs the target class anyway

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -12,17 +12,17 @@ from fedproof.core.settings import Table
 from fedproof.data import Data
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.result import Result
-from fedproof.runs.spec import Spec, changed, storable, table_of
+from fedproof.runs.spec import Spec, changed, flattened, storable, table_of
 
 from .averages import average, mean_of
-from .runner import MAX_RUNS, Job, Out, Runner
+from .runner import MAX_RUNS, Cluster, Job, Out, Runner
 
 Axis = list[Table]  # at each point, the value of each of its keys
 
 _CLIENTS_LISTED = 100
 
 
-def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Result:
+def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None, cluster: Cluster = None) -> Result:
     """Run every combination of the values in the spec's `sweep` table, and average over `seed`.
 
     Keys that are joined by commas are linked: they vary together, and each value is a list with one entry a key.
@@ -38,12 +38,12 @@ def sweep(spec: Spec, *, out: Out = None, progress: bool | None = None) -> Resul
     axes = [axis for axis in axes if axis is not seeds]
     points = [{key: value for part in parts for key, value in part.items()} for parts in product(*axes)]
     jobs = [Job(storable(point), Experiment(**changed(base, point | seed))) for point in points for seed in seeds]
-    runner = Runner(out, progress)
-    runs = runner.run(jobs)
+    with Runner(out, progress, cluster) as runner:
+        runs = runner.run(jobs, tolerant=True)
     groups = [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
     rows = [_row(group) for group in groups]
     return runner.conclude(
-        base | {"sweep": dict(_flattened(table["sweep"]))},
+        base | {"sweep": dict(flattened(table["sweep"]))},
         SweepSummary(axes=[list(axis[0]) for axis in axes], rows=rows),
         runs,
     )
@@ -69,27 +69,13 @@ def swept_keys(table: Table) -> list[str]:
 def _axes(table: Any) -> list[Axis]:
     if not isinstance(table, Mapping) or not table:
         raise InputError('add a [sweep] table of keys and their values, such as "training.lr" = [0.01, 0.1]')
-    axes = [_axis(name, values) for name, values in _flattened(table)]
+    axes = [_axis(name, values) for name, values in flattened(table)]
     keys = [key for axis in axes for key in axis[0]]
     if len(set(keys)) < len(keys):
         raise InputError("is swept twice", max(keys, key=keys.count))
     if (runs := math.prod(map(len, axes))) > MAX_RUNS:
         raise InputError(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}")
     return axes
-
-
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted key without quotes as nested tables."""
-    for key, value in table.items():
-        yield from (
-            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, _as_list(value))]
-        )
-
-
-def _as_list(values: Any) -> Any:
-    if isinstance(values, range):
-        return list(values[: MAX_RUNS + 1])
-    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def _axis(name: str, values: Any) -> Axis:

@@ -1,70 +1,117 @@
-"""Runs side by side, in this process and in further ones."""
+"""Work in other processes, through any `concurrent.futures` executor."""
 
 import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from fedproof.core.settings import Table
+import psutil
+
 from fedproof.kernels import threads
-from fedproof.runs.experiment import Experiment
-from fedproof.runs.setup import set_up
-from fedproof.runs.simulation import Finished, Keep, simulate
+
+from .parcels import Missing, Order, Packer, fulfil
 
 Task = TypeVar("Task")
-Remote = Callable[[Table, Keep], Finished]
+Result = Callable[[], Any]  # gives what the work returned, or raises what it raised
 
 START_SECONDS, BASE_BYTES = 3.0, 600_000_000  # what a further process costs
+_IN_FLIGHT = 1000
 
 
-def side_by_side(
-    pending: deque[Task], lanes: int, here: Callable[[Task], None], there: Callable[[Task, Remote], None]
-) -> None:
-    """Empty `pending`. Each lane gets an equal share of the cores."""
-    # Unlike multiprocessing, loky does not run the user's script again in each process.
-    from loky import ProcessPoolExecutor
+class Crew:
+    """Workers get a parcel when they say that they lack it."""
 
-    cores = threads.available() // lanes
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores))
-    pool = ProcessPoolExecutor(lanes - 1, env=limits, initializer=_keep_quiet)
-    failures: list[BaseException] = []
+    def __init__(self, executor: Executor, in_flight: int = _IN_FLIGHT) -> None:
+        self._executor, self._in_flight, self.packer = executor, in_flight, Packer()
 
-    def drain(work: Callable[[Task], None]) -> None:
-        while not failures:
-            try:
-                task = pending.popleft()
-            except IndexError:
-                return
-            work(task)
-
-    def feed_a_process() -> None:
+    def work_through(
+        self, pending: deque[Task], order: Callable[[Task], Order], take: Callable[[Task, Result], None]
+    ) -> None:
+        """Empty `pending`, which others may take from too."""
+        flying: dict[Future[Any], tuple[Task, Order, bool]] = {}
+        refused: deque[tuple[Task, Order, list[str]]] = deque()
         try:
-            drain(lambda task: there(task, lambda *job: pool.submit(_simulate, *job).result()))
+            while pending or flying or refused:
+                if refused and not any(loaded for _, _, loaded in flying.values()):
+                    # One delivery at a time, or a queue of them would hand the same worker many copies.
+                    task, sent, digests = refused.popleft()
+                    flying[self._submit(sent, {each: self.packer.parcels[each] for each in digests})] = task, sent, True
+                    flying |= {self._submit(again, {}): (other, again, False) for other, again, _ in refused}
+                    refused.clear()
+                while len(flying) + len(refused) < self._in_flight and (taken := _next(pending)):
+                    flying[self._submit(sent := order(taken[0]), {})] = taken[0], sent, False
+                for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                    task, sent, _ = flying.pop(future)
+                    if not future.exception() and isinstance(future.result(), Missing):
+                        refused.append((task, sent, future.result().digests))
+                    else:
+                        take(task, future.result)
+        finally:
+            for future in flying:
+                future.cancel()
+
+    def _submit(self, order: Order, parcels: dict[str, bytes]) -> Future[Any]:
+        return self._executor.submit(fulfil, order, parcels)
+
+
+def side_by_side(pending: deque[Task], lanes: int, here: Callable[[Task], None], there: Callable[[Crew], None]) -> None:
+    """Empty `pending`, in this process and in further ones. Each lane gets an equal share of the cores."""
+    cores, failures = threads.available() // lanes, list[BaseException]()
+
+    def feed(crew: Crew) -> None:
+        try:
+            there(crew)
         except BaseException as failure:
             failures.append(failure)
+            pending.clear()
 
-    feeders = [threading.Thread(target=feed_a_process, daemon=True) for _ in range(lanes - 1)]
-    try:
-        for feeder in feeders:
+    with _processes(lanes - 1, cores) as pool:
+        feeder = threading.Thread(target=feed, args=[Crew(pool, lanes - 1)], daemon=True)
+        try:
             feeder.start()
-        with threads.claimed(cores):
-            drain(here)
-        for feeder in feeders:
+            with threads.claimed(cores):
+                while taken := _next(pending):
+                    here(taken[0])
             feeder.join()
-    finally:
-        pending.clear()
-        pool.shutdown(kill_workers=any(feeder.is_alive() for feeder in feeders))
+        finally:
+            pending.clear()
     if failures:
         raise failures[0]
 
 
-def _keep_quiet() -> None:
-    """The first process answers Ctrl-C, and owns stdout."""
+def _next(pending: deque[Task]) -> list[Task]:
+    try:
+        return [pending.popleft()]
+    except IndexError:
+        return []
+
+
+@contextmanager
+def _processes(count: int, cores: int) -> Iterator[Executor]:
+    # Unlike multiprocessing, loky does not run the user's script again in each process.
+    from loky import ProcessPoolExecutor
+
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores))
+    pool = ProcessPoolExecutor(count, env=limits, initializer=_serve, initargs=[os.getpid()])
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+def _serve(parent: int) -> None:
+    """The first process answers Ctrl-C and owns stdout, and this one does not outlive it."""
+
+    def follow() -> None:
+        psutil.wait_procs([psutil.Process(parent)])
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
-
-
-def _simulate(table: Table, keep: Keep) -> Finished:
-    return simulate(set_up(Experiment(**table)), keep=keep)
+    threading.Thread(target=follow, daemon=True).start()

@@ -18,8 +18,8 @@ from fedproof.kernels.jit import Array
 
 from .engines import Batch, Engine
 from .layout import Weights
-from .loss import cross_entropy_slopes
 from .pgd import Threat
+from .slopes import cross_entropy_slopes
 
 Level = Annotated[float, Field(ge=0, le=1e15)]
 Rounds = Annotated[int, Field(ge=0)]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data import Examples
 from fedproof.kernels.jit import Array
@@ -11,8 +12,10 @@ from .evaluation import evaluate
 from .layout import Weights
 
 
-class Contributions:
+class Contributions(Stateful):
     """Each client's mean effect on the loss of some examples, as far as the observer can tell."""
+
+    kept = ("_sums", "_counts", "_pending")
 
     def __init__(self, engine: Engine, examples: Examples, clients: int) -> None:
         self._engine, self._examples = engine, examples

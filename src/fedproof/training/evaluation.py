@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from fedproof.core.errors import InputError, blamed_on
@@ -18,8 +18,11 @@ from fedproof.kernels.jit import Array
 
 from .engines import Batch, Engine
 from .layout import Weights
-from .loss import cross_entropy_slopes
+from .metrics import Metric
 from .pgd import Threat
+from .slopes import cross_entropy_slopes
+
+_SEARCH = ("examples", "steps", "step", "restarts")
 
 
 class Evaluation(Settings):
@@ -27,6 +30,8 @@ class Evaluation(Settings):
 
     every: Count | None = None
     """Rounds between scores. Left out: a twentieth of the run."""
+    metric: Annotated[Metric, BeforeValidator(Metric.resolve)] | None = None
+    """What an audit ranks by. Left out: accuracy, or for an imbalanced task AUROC or balanced accuracy."""
     epsilon: Annotated[float, Field(gt=0, le=1e15)] | None = None
     """Attack the final model's inputs by this much, in the data's own units. Left out: as in adversarial training."""
     examples: Count = 1000
@@ -42,9 +47,7 @@ class Evaluation(Settings):
         if self.epsilon:
             with blamed_on("epsilon"):
                 Threat.of(self.epsilon, domain)
-        elif changed := [
-            key for key, value in self if key != "every" and value != type(self).model_fields[key].default
-        ]:
+        elif changed := [key for key in _SEARCH if getattr(self, key) != getattr(Evaluation(), key)]:
             raise InputError("has no effect without `epsilon`", changed[0])
 
     def is_due(self, done: int, rounds: int) -> bool:

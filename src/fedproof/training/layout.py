@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from fedproof.core.updates import Updates
+from fedproof.kernels.jit import Array
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Weights:
         return self.parameters, self.buffers
 
     def repeated(self, count: int) -> "Weights":
+        """A row for each of some models, unless it has them already."""
+        if self.is_several:
+            return self
         return Weights(self.parameters.repeat(count, 1), self.buffers.repeat(count, 1))
 
     def __getitem__(self, rows: int | slice | Tensor | None) -> "Weights":
@@ -72,6 +79,15 @@ class Layout:
         self.buffers = Packing(
             {name: value for name, value in module.named_buffers() if name in saved and _runs(value)}
         )
+        pairs = zip(self.buffers.names, self.buffers.sizes, strict=True)
+        self._variances = torch.tensor(
+            [name.endswith("running_var") for name, size in pairs for _ in range(size)], dtype=torch.bool
+        )
+
+    def are_sound(self, changes: Updates, model: Weights) -> Array:
+        """Which changes to the buffers are finite, and leave no variance below zero."""
+        negative = (changes.matrix + model.buffers)[:, self._variances] < 0
+        return np.isfinite(changes.norms) & ~negative.any(dim=1).cpu().numpy()
 
     def read(self, module: nn.Module) -> Weights:
         device = next(module.parameters()).device

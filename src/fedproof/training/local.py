@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fedproof.core.keys import Key
+from fedproof.core.state import Stateful
 from fedproof.data import Examples, Holdings
 from fedproof.kernels import sampling
 from fedproof.kernels.devices import has_kernels
@@ -17,9 +18,9 @@ from fedproof.kernels.jit import Array, aligned
 from .adversarial import Sparring
 from .engines import Batch, Engine
 from .layout import Weights
-from .loss import Objective, mean_cross_entropy
 from .optimizers import Memory
 from .recipe import Training
+from .slopes import Objective, mean_cross_entropy
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,17 @@ class Assignment:
     )  # for some clients, the coordinates that they leave alone
 
 
-class Trainer:
+class Trainer(Stateful):
     """Trains clients in groups, a step of the whole group at a time. It holds their optimisers' memories."""
+
+    kept = ("memories",)
 
     def __init__(
         self, engine: Engine, recipe: Training, examples: Examples, holdings: Holdings,
         objective: Objective = mean_cross_entropy,
     ) -> None:  # fmt: skip
         self.engine, self.recipe, self.examples, self.holdings = engine, recipe, examples, holdings
-        self.optimizer, self._objective = recipe.make_optimizer(), objective
+        self.optimizer, self.objective = recipe.make_optimizer(), objective
         self.memories: dict[int, Memory] = {}
         self._batch = min(recipe.batch, int(holdings.sizes.max()))
         self._out: Weights | None = None
@@ -111,7 +114,7 @@ class Trainer:
             self._directions(models, batch, labels, self._memories(ids, updates), updates.parameters, None)
             updates.parameters.mul_(-task.rate)
         else:
-            self.engine.gradients(models, batch, self._objective(batch, labels, -task.rate), updates.parameters)
+            self.engine.gradients(models, batch, self.objective(batch, labels, -task.rate), updates.parameters)
         _freeze(updates.parameters, ids, task)
         updates.buffers.sub_(start.buffers)
 
@@ -133,7 +136,7 @@ class Trainer:
     def _directions(
         self, models: Weights, batch: Batch, labels: Tensor, memories: list[Memory], out: Tensor, start: Weights | None
     ) -> None:
-        self.engine.gradients(models, batch, self._objective(batch, labels, 1.0), out)
+        self.engine.gradients(models, batch, self.objective(batch, labels, 1.0), out)
         if self.recipe.weight_decay:
             out.add_(models.parameters, alpha=self.recipe.weight_decay)
         if self.recipe.proximal and start:

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 import torch
 from torch import Tensor
@@ -16,12 +16,11 @@ OptimizerName = Literal["sgd", "adam", "ema"]
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
 
-@dataclass
-class Memory:
+class Memory(TypedDict):
     """What an optimiser remembers about one model."""
 
     averages: tuple[Tensor, ...]
-    steps: int = 0
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -40,25 +39,25 @@ class Optimizer:
         return 2 if self.name == "adam" else 1 if self.momentum else 0
 
     def fresh(self, like: Tensor) -> Memory:
-        return Memory(tuple(torch.zeros_like(like) for _ in range(self.vectors_kept)))
+        return Memory(averages=tuple(torch.zeros_like(like) for _ in range(self.vectors_kept)), steps=0)
 
     def steer(self, gradients: Tensor, memories: list[Memory]) -> None:
         """Replace each row of gradients by the direction that the model steps against."""
         if not self.vectors_kept:
             return
-        rows, means = gradients.unbind(), [memory.averages[0] for memory in memories]
+        rows, means = gradients.unbind(), [memory["averages"][0] for memory in memories]
         for memory in memories:
-            memory.steps += 1
+            memory["steps"] += 1
         if self.name != "adam":
             torch._foreach_mul_(means, self.momentum)
             torch._foreach_add_(means, rows, alpha=1 - self.momentum if self.name == "ema" else 1)
             torch._foreach_copy_(rows, means)
             return
-        squares = [memory.averages[1] for memory in memories]
+        squares = [memory["averages"][1] for memory in memories]
         torch._foreach_lerp_(means, rows, 1 - _BETAS[0])
         torch._foreach_lerp_(squares, gradients.square_().unbind(), 1 - _BETAS[1])
         torch._foreach_copy_(rows, squares)
-        torch._foreach_div_(rows, [1 - _BETAS[1] ** memory.steps for memory in memories])
+        torch._foreach_div_(rows, [1 - _BETAS[1] ** memory["steps"] for memory in memories])
         gradients.sqrt_().add_(_EPSILON).reciprocal_()
         torch._foreach_mul_(rows, means)
-        torch._foreach_div_(rows, [1 - _BETAS[0] ** memory.steps for memory in memories])
+        torch._foreach_div_(rows, [1 - _BETAS[0] ** memory["steps"] for memory in memories])

@@ -11,6 +11,7 @@ from fedproof.kernels.jit import Array
 
 from .adversarial import Adversarial
 from .augment import Augment
+from .losses import CrossEntropy, Loss
 from .optimizers import Optimizer, OptimizerName
 from .schedules import Constant, Schedule
 
@@ -18,10 +19,10 @@ Rate = Annotated[float, Field(gt=0, le=1e30)]
 
 
 class Training(Settings):
-    """What a client does in a round. The loss is the mean cross-entropy over a batch."""
+    """What a client does in a round."""
 
     lr: Rate | None = None
-    """The learning rate. Left out: 0.1 for SGD and 0.001 for Adam."""
+    """The learning rate. Left out: 0.1 for SGD and 0.001 for Adam, but an audit picks one."""
     batch: Count = 32
     """Examples in a batch. A smaller client uses all that it has."""
     steps: Annotated[int, Field(ge=1, le=10**6)] | None = None
@@ -38,6 +39,8 @@ class Training(Settings):
     """FedProx: this times the distance from the received model is added to the gradient (Li et al., 2020)."""
     state: Literal["keep", "reset"] = "keep"
     """Whether a client's momentum or Adam state lasts until its next round."""
+    loss: Annotated[Loss, BeforeValidator(Loss.resolve)] = CrossEntropy()
+    """Cross-entropy, which takes `class_weights`, or your own function of the scores and labels."""
     schedule: Annotated[Schedule, BeforeValidator(Schedule.resolve)] = Constant()
     """How the rate changes over the rounds."""
     augment: Augment | None = None

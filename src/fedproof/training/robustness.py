@@ -17,9 +17,9 @@ from .engines import Batch, Engine, choose_engine
 from .evaluation import Evaluation
 from .layout import Weights
 from .local import Trainer
-from .loss import cross_entropy_slopes, margin_slopes
 from .pgd import Box, Threat
 from .recipe import Training
+from .slopes import cross_entropy_slopes, margin_slopes
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from scores and labels to slopes
 

@@ -1,17 +1,17 @@
 """Which rule holds."""
 
+from collections.abc import Callable
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from fedproof.core.records import AuditSummary, Standing
+from fedproof.core.records import HOLDS_WITHIN, AuditSummary, Run, SiteScore, Standing
 
 from ..figures import Charts, Line, charts
 from ..tables import Figure, Table
-from ..words import counted, joined, percent, points
+from ..words import counted, joined, percent, points, title
 from .base import View, curve
 from .extras import ACCURACY, extras_in, masking
-
-_HOLDS_WITHIN = 0.10  # of FedAvg with no attack
 
 
 class AuditView(View):
@@ -27,7 +27,7 @@ class AuditView(View):
                 " and audit again.",
             ]
         if audit.recommended_with_trusted_data is None:
-            cause = "none learned even without an attack" if audit.ranking else "no rule and attack apply at this size"
+            cause = "none learned even without an attack" if audit.ranking else "none finished a run under attack"
             return [f"No rule is recommended: {cause}."]
         standings = {standing.rule: standing for standing in audit.ranking}
         overall, plain = standings[audit.recommended_with_trusted_data], standings.get(audit.recommended or "")
@@ -56,6 +56,18 @@ class AuditView(View):
             f"{audit.attackers:,} of {audit.clients:,} clients attack, and rules are given f = {audit.f} unless"
             f" they set their own. Figures are test {audit.metric}, averaged over {counted(audit.seeds, 'seed')}."
         ]
+        if audit.metric in ("AUROC", "balanced accuracy"):
+            lines.append(
+                f"Rules are ranked by {audit.metric}, since on an imbalanced task guessing has a high accuracy."
+            )
+        if audit.picked_rate:
+            lines.append(
+                f"The spec gave no learning rate; {audit.picked_rate:g} suits clean FedAvg on validation data."
+            )
+        if any(cell.attackers for cell in audit.cells):
+            lines.append("The sites took turns to attack, and each figure is that of the worst turn.")
+        if audit.tuned is not None:
+            lines.append("Each rule's settings are those of its best worst case on validation data, on equal budgets.")
         if over := max(cell.rounds_over_f or 0 for cell in audit.cells):
             lines.append(f"A round had more than f attackers up to {over:.0f} times a run.")
         if screened := list(dict.fromkeys(cell.attack for cell in audit.cells if cell.updates_dropped)):
@@ -63,19 +75,64 @@ class AuditView(View):
         return lines + super().method()
 
     def table(self) -> Table:
-        by_rule = {rule: list(cells) for rule, cells in groupby(self.summary.cells, key=lambda cell: cell.rule)}
-        standings = {standing.rule: standing for standing in self.summary.ranking}
+        audit = self.summary
+        by_rule = {rule: list(cells) for rule, cells in groupby(audit.cells, key=lambda cell: cell.rule)}
+        standings = {standing.rule: standing for standing in audit.ranking}
         rows: list[list[str | Figure]] = []
         for rule in standings | by_rule:  # the ranked ones first, in their order
             figures = {cell.attack: Figure.of(cell) for cell in by_rule[rule]}
             worst = figures[standings[rule].worst_attack] if rule in standings else Figure(None)
             rows.append([rule, worst, *figures.values()])
-        note = '± is the standard deviation over seeds. "Worst" is the worst among these attacks, not a proof.'
-        return Table(f"Test {self.summary.metric} (%) by rule and attack", ["rule", "worst", *figures], rows, note)
+        note = '± is the standard deviation over seeds. "Worst" is the worst case found, not a proof.'
+        return Table(
+            f"Test {audit.metric} (%) by rule and attack, {self._tuning}", ["rule", "worst", *figures], rows, note
+        )
+
+    def terminal_tables(self) -> list[Table]:
+        return [self.table(), *self._rankings()]
+
+    def _rankings(self) -> list[Table]:
+        audit = self.summary
+        plain = audit.metric == "accuracy"
+        rules: dict[str, Callable[[Standing], str | Figure | None]] = {
+            "rule": lambda each: each.rule,
+            "worst": lambda each: Figure(each.worst, each.spread),
+            "clean": lambda each: Figure(each.clean),
+            "backdoor success": lambda each: None if each.backdoor is None else Figure(each.backdoor, bad=True),
+            "worst site": lambda each: _site(each.worst_site, plain),
+            "worst attack": lambda each: each.worst_attack,
+            "breaks at": _breakdown,
+            "settings": lambda each: None if audit.tuned is None else title(audit.tuned[each.rule]) or "as given",
+        }
+        rules = {name: entry for name, entry in rules.items() if any(map(entry, audit.ranking))}
+        attacks: list[list[str | Figure]] = [
+            [each.attack, each.knowledge, Figure(each.cost, bad=True), f"{each.broken} of {each.rules}"]
+            for each in audit.attack_ranking
+        ]
+        tables = [
+            Table(
+                f"Rules by their worst case (%), {self._tuning}",
+                list(rules),
+                [[entry(standing) or "" for entry in rules.values()] for standing in audit.ranking],
+                "A rule breaks where that share of the clients costs it more than 10 points, with the same f."
+                * ("breaks at" in rules),
+            ),
+            Table(
+                f"Attacks at equal knowledge, against {self._tuning} rules",
+                ["attack", "knowledge", "mean cost", "rules broken"],
+                attacks,
+                "The cost is in points, against each rule's clean score. Partial means their own data.",
+            ),
+        ]
+        return [table for table in tables if table.rows]
+
+    @property
+    def _tuning(self) -> str:
+        return "untuned" if self.summary.tuned is None else "tuned"
 
     def page_tables(self) -> list[Table]:
         """Backdoors and attacks on one class barely move overall accuracy, so they get tables of their own."""
-        cells, metric, tables = self.summary.cells, self.summary.metric, [self.table()]
+        cells, metric, tables = self.summary.cells, self.summary.metric, self.terminal_tables()
         for extra in [ACCURACY, *extras_in(cells)]:
             if extra.title.lower() != metric:
                 values = {(cell.rule, cell.attack): value for cell in cells if (value := extra.of(cell)) is not None}
@@ -90,6 +147,12 @@ class AuditView(View):
     def rows(self) -> list[dict[str, Any]]:
         return [{"rule": cell.rule, "attack": cell.attack} | cell.model_dump() for cell in self.summary.cells]
 
+    @cached_property
+    def cells(self) -> list[list[Run]]:
+        """Without the baseline, and of sites that took turns only the worst."""
+        shown = [cell.labels for cell in self.summary.cells]
+        return [runs for runs in super().cells if runs[0].labels in shown] or super().cells
+
     def plots(self) -> list[Charts]:
         panels: dict[str, dict[str, Line]] = {}
         for cell in self.cells:
@@ -99,10 +162,10 @@ class AuditView(View):
 
     def _headline(self, overall: Standing, plain: Standing | None) -> str:
         def holds(standing: Standing) -> bool:
-            return self.summary.baseline - standing.worst <= _HOLDS_WITHIN
+            return self.summary.baseline - standing.worst <= HOLDS_WITHIN
 
         if not holds(overall):
-            return f"No rule stays within {_HOLDS_WITHIN * 100:.0f} points of clean FedAvg; {overall.rule} loses least."
+            return f"No rule stays within {HOLDS_WITHIN * 100:.0f} points of clean FedAvg; {overall.rule} loses least."
         if not overall.needs_trusted_data:
             return f"{overall.rule} holds best."
         if plain is None:
@@ -117,7 +180,21 @@ class AuditView(View):
 
         case = "with no attack" if best.worst_attack == "none" else f"under {best.worst_attack}"
         ties = f" Tied within the spread over seeds: {joined(tied)}." if tied else ""
+        worst = next(cell for cell in self.summary.cells if (cell.rule, cell.attack) == (best.rule, best.worst_attack))
+        case += f" by {joined(list(map(str, worst.attackers)))}" if worst.attackers else ""
         return (
             f"{best.rule} keeps {percent(best.worst)} at worst ({case}), {against_baseline(best.worst)} clean FedAvg."
             f" When nobody attacks it is {against_baseline(best.clean)}.{ties}"
         )
+
+
+def _breakdown(standing: Standing) -> str | None:
+    if standing.breakdown is None:
+        return None
+    return f"{standing.breakdown:.0%} ({standing.breakdown_attack})" if standing.breakdown_attack else "none found"
+
+
+def _site(worst: SiteScore | None, named_only: bool) -> str | None:
+    if worst is None or (worst.site is None and named_only):
+        return None
+    return str(Figure(worst.score)) + ("" if worst.site is None else f" ({worst.site})")

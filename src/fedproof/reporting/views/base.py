@@ -1,6 +1,7 @@
 """What every view offers."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -11,7 +12,7 @@ from fedproof.core.records import Outcome, Run, Study
 
 from ..figures import MAX_LINES, Charts, Line, charts
 from ..tables import Grid, Table
-from ..words import title
+from ..words import counted, title
 
 MAX_COLUMNS = 30  # classes or clients that a table can show side by side
 
@@ -34,14 +35,25 @@ class View(ABC):
     def page_tables(self) -> list[Table]:
         return [self.table()]
 
+    def terminal_tables(self) -> list[Table]:
+        return [self.table()]
+
     def grids(self) -> list[Grid]:
         return []
 
     def method(self) -> list[str]:
         """How the figures came about, and what is missing from them."""
-        reasons = dict.fromkeys(run.reason for run in self.study.runs if run.reason)
+        reasons = dict.fromkeys(run.reason for run in self.study.runs if run.reason and not run.failed)
         paths = dict.fromkeys(f"{o.engine} path ({o.device}): {o.engine_reason}" for o in outcomes(self.study.runs))
         return [f"Not applicable: {reason}." for reason in reasons] + [f"Trained on the {path}." for path in paths]
+
+    def failures(self) -> list[str]:
+        causes = {run.reason: run for run in reversed(self.study.runs) if run.failed}
+        count = Counter(run.reason for run in self.study.runs if run.failed)
+        return [
+            f"{counted(count[cause], 'run')} failed, first {title(run.labels)}: {cause}"
+            for cause, run in causes.items()
+        ][:10]
 
     def plots(self) -> list[Charts]:
         curves = {title(cell[0].labels): curve(cell) for cell in self.cells}

@@ -66,13 +66,14 @@ class DiagnosisView(View):
         def number(value: float | None) -> str:
             return "" if value is None else f"{value:.2f}"
 
-        columns = ["client", "verdict", "crossing", "offset", "influence", "AUROR", "reason"]
+        columns = ["client", "verdict", "crossing", "offset", "influence", "AUROR", "FLDetector", "reason"]
         rows = [
             [
                 str(c.id),
                 c.verdict,
                 *map(number, (c.crossing, c.offset, c.influence)),
                 "removes" * bool(c.auror),
+                "removes" * bool(c.fldetector),
                 c.reason,
             ]
             for c in self._sorted[:1000]
@@ -80,7 +81,7 @@ class DiagnosisView(View):
         note = (
             "Crossing is how far two classes are pulled towards each other's labels; honest ones stay near or below 0."
             " Offset is how far its inputs lie from the median client's, in standard deviations. Influence is what the"
-            " rule gave it, where 1 is an equal share. AUROR is a published baseline, shown for comparison."
+            " rule gave it, where 1 is an equal share. AUROR and FLDetector are published baselines."
         )
         runs = [
             [cell[0].labels["run"], Figure(outcomes(cell)[0].accuracy, labels=cell[0].labels)] for cell in self.cells

@@ -33,7 +33,7 @@ class RunView(View):
         return [Table("Accuracy on each client's own test examples (%)", list(map(str, outcome.ids)), [row])]
 
     def rows(self) -> list[dict[str, Any]]:
-        nested = ("command", "names", "identification")
+        nested = ("command", "names", "identification", "validation_scores")
         plain = {key: value for key, value in self.summary if not isinstance(value, list) and key not in nested}
         by_class = zip(self.summary.classes, self.summary.class_accuracy, strict=True)
         return [plain | {f"accuracy[{name}]": value for name, value in by_class}]
@@ -82,6 +82,8 @@ def describe(outcome: Outcome) -> list[str]:
         f"{start}Accuracy is {percent(outcome.accuracy)} after {counted(rounds, 'round')}.",
         f"{setting}, and {attackers} {'attacked' if outcome.attackers else 'cheated'}.",
     ]
+    if outcome.metric != "accuracy":
+        lines.append(f"Its {outcome.metric} is {percent(outcome.score)}.")
     if outcome.robust_accuracy:
         lines += _robustness(outcome.robust_accuracy)
     if outcome.target_accuracy is not None:
@@ -106,7 +108,7 @@ def describe(outcome: Outcome) -> list[str]:
     if outcome.rounds_over_f:
         lines.append(f"There were more than f attackers in {counted(outcome.rounds_over_f, 'round')}.")
     if outcome.updates_dropped:
-        lines.append(f"Screening dropped {counted(outcome.updates_dropped, 'update')} for not being finite.")
+        lines.append(f"Screening dropped {counted(outcome.updates_dropped, 'update')} for holding impossible values.")
     if outcome.rounds_skipped:
         effect = "a peer trained alone" if outcome.topology == "gossip" else "the model stayed as it was"
         lines.append(f"{counted(outcome.rounds_skipped, 'time')}, too few updates were left for the rule and {effect}.")

@@ -33,7 +33,9 @@ class SweepView(View):
 
     def table(self) -> Table:
         def figures(row: SweepRow) -> list[str | Figure]:
-            accuracy = Figure(row.accuracy, None, row.status == "diverged", row.settings, row.reason)
+            accuracy = Figure(
+                row.accuracy, None, row.status == "diverged", row.settings, row.reason, failed=row.status == "failed"
+            )
             spread = "" if row.spread is None else f"{100 * row.spread:.1f}"
             return [accuracy, spread, *(self._figure(row, extra) for extra in self._extras), str(row.seeds)]
 

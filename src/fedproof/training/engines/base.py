@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -36,7 +36,8 @@ class Batch:
 
 
 class Engine(ABC):
-    name: ClassVar[str]
+    name: str
+    has_a_memory = False  # the module may carry something from one call to the next
 
     def __init__(self, layout: Layout, classes: int, reason: str) -> None:
         self.layout, self.classes, self.reason = layout, classes, reason

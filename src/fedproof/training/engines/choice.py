@@ -17,6 +17,7 @@ from .base import Batch, Engine
 from .habits import Habits
 from .loop import Loop
 from .lowering import lower
+from .one_logit import OneLogit
 from .tracing import Unproven, trace
 from .tuned import Tuned
 from .vectorized import Vectorized
@@ -24,6 +25,13 @@ from .vectorized import Vectorized
 
 def choose_engine(module: nn.Module, sample: Tensor, classes: int, batch_sizes: Iterable[int]) -> Engine:
     """The fastest engine that provably computes what the module does. `sample` holds two inputs."""
+    with Key(0).seeding_globals(sample.device), torch.no_grad():
+        one_logit = classes == 2 and copy_of(module).eval()(sample.clone()).numel() == len(sample)
+    engine = _fastest(module, sample, 1 if one_logit else classes, batch_sizes)
+    return OneLogit(engine) if one_logit else engine
+
+
+def _fastest(module: nn.Module, sample: Tensor, classes: int, batch_sizes: Iterable[int]) -> Engine:
     habits = Habits.of(module, sample)
     try:
         if habits.hooked:

@@ -4,12 +4,12 @@ import operator
 import random
 from dataclasses import dataclass
 
-import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fedproof.core.keys import Key
+from fedproof.core.own_code import snapshot
 from fedproof.models.base import copy_of
 
 from .tracing import Reads
@@ -47,19 +47,12 @@ class Habits:
 def _observe(module: nn.Module, device: torch.device) -> tuple[object, object, object]:
     torch_state = torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
     attributes = [
-        (name, _snapshot(value))
+        (name, snapshot(value))
         for part in module.modules()
         for name, value in vars(part).items()
         if name not in _STOCK_ATTRIBUTES and not name.startswith("_flat_weight")  # an RNN's own bookkeeping
     ]
-    return attributes, torch_state.numpy().tobytes(), _snapshot((random.getstate(), np.random.get_state()))
-
-
-def _snapshot(value: object) -> object:
-    try:
-        return cloudpickle.dumps(value)
-    except Exception:
-        return object()  # equal to nothing: what can't be compared may have changed
+    return attributes, torch_state.numpy().tobytes(), snapshot((random.getstate(), np.random.get_state()))
 
 
 def _is_hooked(module: nn.Module) -> bool:

@@ -4,7 +4,6 @@ import queue
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -40,14 +39,15 @@ class Replica:
 
 
 class Loop(Engine):
-    name: ClassVar[str] = "loop"
+    name = "loop"
 
     def __init__(self, module: nn.Module, habits: Habits, classes: int, reason: str) -> None:
         super().__init__(Layout(module), classes, reason)
         self._module, self._habits = module, habits
         self._idle: queue.SimpleQueue[Replica] = queue.SimpleQueue()
         on_cpu = has_kernels(next(module.parameters()).device)
-        self._side_by_side = on_cpu and not (habits.hooked or habits.remembers)
+        self.has_a_memory = habits.hooked or habits.remembers
+        self._side_by_side = on_cpu and not self.has_a_memory
         self._slice = 128 if on_cpu else 2048
 
     def gradients(self, models: Weights, batch: Batch, slopes: Slopes, out: Tensor) -> None:

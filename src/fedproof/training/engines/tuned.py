@@ -1,7 +1,7 @@
 """The tuned path: a chain of layers on compiled kernels."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ _GROUP_VALUES = 600_000  # inputs and activations of a group: few enough to stay
 
 
 class Tuned(Engine):
-    name: ClassVar[str] = "tuned"
+    name = "tuned"
 
     def __init__(self, layout: Layout, training: list[Layer], evaluating: list[Layer]) -> None:
         super().__init__(layout, training[-1].shape[0], "every layer has a kernel")

@@ -1,7 +1,6 @@
 """The GPU path: many models in one call, through torch.func.vmap."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ _EXAMPLES, _WEIGHTS = 4096, 1 << 27  # at a time, to bound the device's memory
 
 
 class Vectorized(Loop):
-    name: ClassVar[str] = "vmap"
+    name = "vmap"
 
     def gradients(self, models: Weights, batch: Batch, slopes: Slopes, out: Tensor) -> None:
         parameters = models.parameters.expand(batch.models, -1).detach().requires_grad_()
@@ -53,7 +52,9 @@ class Vectorized(Loop):
                 state = dict(zip(names, self.layout.parameters.views(own.parameters) + statistics, strict=True))
                 replica.set_mode(training, size)
                 with batch.key(int(alike[0])).seeding_globals(device):
-                    scores[rows] = torch.func.vmap(forward, randomness="different")(state, batch.x[rows])
+                    scores[rows] = torch.func.vmap(forward, randomness="different")(state, batch.x[rows]).view(
+                        *rows.shape, -1
+                    )
                 self.layout.buffers.pack([state[name] for name in self.layout.buffers.names], own.buffers)
                 models.buffers[chosen] = own.buffers
             return scores
