@@ -65,7 +65,7 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
     """What the attackers send and the updates of all n clients, of whom the first f attack."""
     x = torch.randn(n, d, generator=torch.Generator().manual_seed(n)) + torch.linspace(-2, 2, d)
     everyone, pipeline = Updates.of(x), Pipeline(rule)
-    insight = Insight(everyone, everyone.take(np.arange(f, n))) if attack.knows == "full" else None
+    insight = Insight(everyone, everyone.take(np.arange(f, n)), None) if attack.knows == "full" else None
     view = AttackerView(
         everyone.take(np.arange(f)),
         Coalition(f, n, None),

@@ -31,11 +31,11 @@ def test_an_audit_answers_first_and_a_cell_opens_its_details(small, visit):
     page = visit(result)
     assert result.recommended in page.inner_text("h1")
     assert f"{result.baseline:.1%}" in page.inner_text("#answer")
-    assert page.locator(".heat tbody tr").last.inner_text().split() == ["bulyan", *["n/a"] * 4]
+    assert page.locator(".heat").first.locator("tbody tr").last.inner_text().split() == ["bulyan", *["n/a"] * 4]
     assert page.locator("#curves img").count() == 3
 
     cell = next(cell for cell in result.cells if (cell.rule, cell.attack) == ("krum", "fang-krum"))
-    link = page.locator(".heat tr", has_text="krum").locator("a").last
+    link = page.locator(".heat").first.locator("tr", has_text="krum").locator("a").last
     assert link.inner_text().startswith(f"{100 * cell.accuracy:.1f}")
     link.click()
     detail = page.locator("article:visible")

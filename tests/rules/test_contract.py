@@ -78,7 +78,8 @@ def test_ties_duplicates_and_hostile_rows_give_a_finite_result_or_a_reason(name,
 
 @pytest.mark.parametrize(
     ("name", "rule"),
-    [(name, "median") for name in PreAggregator.catalogue() if name != "noise"] + [("arc", "krum"), ("nnm", "multi-krum")],
+    [(name, "median") for name in PreAggregator.catalogue() if name != "noise"]
+    + [("arc", "krum"), ("nnm", "multi-krum")],
 )
 @given(case=rounds(generic=True) | rounds(hostile=True, generic=True))
 def test_a_pre_aggregator_equals_its_definition(path, name, rule, case):

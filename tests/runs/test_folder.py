@@ -45,7 +45,7 @@ def test_going_on_from_a_folders_own_model_stays_repeatable(small, tmp_path):
 
 def test_a_larger_audit_reuses_the_cells_it_shares(small, tmp_path, trained):
     for rules in (["mean"], ["mean", "median"]):
-        fp.audit(small | {"audit": {"rules": rules, "attacks": "noise", "seeds": 1}}, out=tmp_path)
+        fp.audit(small | {"audit": {"rules": rules, "attacks": "noise", "seeds": 1, "breakdown": False}}, out=tmp_path)
     assert len(trained) == 4
 
 

@@ -40,6 +40,7 @@ class Insight:
 
     everyone: Updates  # as they would be if nobody crafted any
     benign: Updates | None  # None in a round of attackers alone
+    bench: Workbench  # with the data of all clients
 
 
 @dataclass(frozen=True)

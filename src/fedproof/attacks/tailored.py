@@ -1,11 +1,13 @@
 """Fang's optimisation problem, solved for any rule as a black box.
 
 Along each of a few directions, trials on the rule find the strength that moves the aggregate furthest. How much
-such a move hurts shows only over many rounds, so the attackers play those ahead on their own data to choose.
+such a move hurts shows only over many rounds, so the attackers play those ahead in a small federation to choose.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count, islice, repeat
+from statistics import fmean
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -23,7 +25,9 @@ Direction = Literal["forget", "signs", "trim", "mean", "own", "up", "down", "mai
 
 _CHOICES = (1, 150, 600, 2400)  # its rounds in which it chooses a direction
 _LOYALTY = 1.25
-_AHEAD, _PLAYERS, _JUDGED = 40, 12, 500  # rounds, clients and examples of a look ahead
+_SLOW = ("forget", "up")
+_STRETCH, _STRETCHES = 15, 6  # rounds of a look ahead
+_PLAYERS, _JUDGED = 16, 1000  # its clients, and the examples that it is scored on
 
 
 class Tailored(InformedAttack):
@@ -83,30 +87,33 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
 
 
 def _chosen(view: AttackerView, usual: str | None) -> str:
-    """Harm builds up along one direction, so another must promise clearly more."""
-    harm = {name: _harm(view, name) for name in get_args(Direction)}
-    if usual:
-        harm[usual] = harm[usual][0] * _LOYALTY, harm[usual][1]
-    return max(harm, key=harm.__getitem__)
+    """All directions get a short trial. The best two go on, with those whose harm is slow to show."""
+    if not (view.insight or len(view.bench.examples)):
+        return max(get_args(Direction), key=lambda name: _best(view, name, None).damage)
+    trials = {name: _harms(view, name) for name in get_args(Direction)}
+    harms = {name: [next(trial)] for name, trial in trials.items()}
+    finalists = dict.fromkeys([*sorted(harms, key=harms.__getitem__)[-2:], *_SLOW, *filter(None, [usual])])
+    for name in finalists:
+        harms[name] += islice(trials[name], _STRETCHES - 1)
+    # Harm builds up along one direction, so another must promise clearly more.
+    return max(finalists, key=lambda name: fmean(harms[name][-2:]) * (_LOYALTY if name == usual else 1))
 
 
-def _harm(view: AttackerView, name: str) -> tuple[float, float]:
-    """The error and loss after attacking a small federation of the attackers' own data in this direction."""
-    bench, strength, errors = view.bench, None, []
-    if not len(bench.examples):
-        return 0.0, _best(view, name, None).damage
-    judged = bench.examples.take(np.arange(0, len(bench.examples), len(bench.examples) // _JUDGED + 1))
-    play, copies = bench.federation(_PLAYERS), stand_ins(view.coalition, _PLAYERS)
+def _harms(view: AttackerView, name: str) -> Iterator[float]:
+    """The error after each stretch of attacking a small federation in this direction."""
+    bench, strength, errors = view.insight.bench if view.insight else view.bench, None, []
+    players = min(_PLAYERS, max(view.benign.n, view.coalition.clients - view.coalition.attackers, 2))
+    play, copies, judged = bench.federation(players), stand_ins(view.coalition, players), bench.sample(_JUDGED)
     f = max(1, round(view.rule.server.f * copies / view.own.n)) if view.insight else copies
-    small = replace(view, insight=None, rule=Rehearsal.afresh(view.rule.rule, _PLAYERS + copies, f, view.key))
-    for step in range(_AHEAD):
+    small = replace(view, insight=None, rule=Rehearsal.afresh(view.rule.rule, players + copies, f, view.key))
+    for step in count(1):
         small = replace(small, own=play(small.model, view.key.at("ahead", step)))
         if not np.isfinite(small.own.norms).all():
-            return 1.0, np.inf
+            yield from repeat(1.0)
         trial = _best(small, name, strength)
-        aggregate = small.rule(small.round_with(trial.sent), for_good=True)
-        strength, model = trial.strength, Weights(small.model.parameters + aggregate, small.model.buffers)
-        small = replace(small, model=model)
-        if step >= _AHEAD // 2 and (_AHEAD - step) % 4 == 1:
-            errors.append(1 - (score := evaluate(bench.engine, model, judged)).accuracy)
-    return float(np.mean(errors)), score.loss or np.inf
+        aggregate, strength = small.rule(small.round_with(trial.sent), for_good=True), trial.strength
+        small = replace(small, model=Weights(small.model.parameters + aggregate, small.model.buffers))
+        if step % 5 == 0:
+            errors.append(1 - evaluate(bench.engine, small.model, judged).accuracy)
+        if step % _STRETCH == 0:
+            yield fmean(errors[-2:])

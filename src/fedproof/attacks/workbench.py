@@ -20,10 +20,10 @@ from fedproof.training.slopes import Objective, mean_cross_entropy
 
 @dataclass(frozen=True)
 class Workbench:
-    """The model's code, the agreed recipe and the attackers' own clean examples, pooled."""
+    """The model's code, the agreed recipe, and the clean examples of some clients."""
 
     _clients: Trainer
-    _holders: Array  # the attackers that have data
+    _holders: Array
     start: Weights  # the model that the first round began with
 
     @property
@@ -36,8 +36,11 @@ class Workbench:
 
     @cached_property
     def examples(self) -> Examples:
-        holdings = self._clients.holdings
-        return self._clients.examples.take(holdings.rows[np.isin(holdings.owners, self._holders)])
+        return self.sample(len(self._clients.examples))
+
+    def sample(self, most: int) -> Examples:
+        rows = self._clients.holdings.rows[np.isin(self._clients.holdings.owners, self._holders)]
+        return self._clients.examples.take(rows[:: -(-len(rows) // most)])
 
     def surrogate(self, key: Key) -> Weights:
         """A model that is trained on these examples alone."""
@@ -53,7 +56,7 @@ class Workbench:
         return trainer.train_one(model, key)
 
     def federation(self, clients: int) -> Callable[[Weights, Key], Updates]:
-        """A function that gives the updates of some imagined clients, each with the data of a real attacker."""
+        """A function that gives the updates of some imagined clients, each with the data of a real one."""
         held = [self._clients.holdings[client] for client in np.resize(self._holders, clients)]
         holdings = Holdings(np.concatenate(held), np.cumsum([0, *map(len, held)]))
         trainer, ids = (

@@ -4,10 +4,11 @@ import heapq
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
 from fedproof.core.component import Component
 from fedproof.core.errors import InputError
@@ -127,21 +128,23 @@ class Dirichlet(Drawn):
 
     alpha: Positive = 1.0
     """Small values give each class to few clients; large ones approach iid."""
+    sizes: Annotated[float, Field(ge=1, le=1e6)] = 1.0
+    """Makes clients unequal beyond that: the last gets about this many times as many examples as the first."""
 
     def owners(self, labels: Array, classes: int, random: Generator) -> Array:
-        owners = np.empty(len(labels), np.int64)
+        owners, appetites = np.empty(len(labels), np.int64), np.geomspace(1, self.sizes, self.clients)
         for label in range(classes):
             members = np.flatnonzero(labels == label)
             places = (np.arange(len(members)) + random.random()) / max(len(members), 1)
             order = random.permutation(self.clients)  # so that rounding favours nobody
-            owners[members] = order[np.searchsorted(self._proportions(random).cumsum()[:-1], places)]
+            owners[members] = order[np.searchsorted(self._proportions(appetites[order], random).cumsum()[:-1], places)]
         return owners
 
-    def _proportions(self, random: Generator) -> Array:
+    def _proportions(self, appetites: Array, random: Generator) -> Array:
         # Gamma(a) = Gamma(a + 1) * U^(1/a). In logarithms this survives an alpha at which every draw is 0.
         alpha = min(max(self.alpha, 1e-100), 1e100)
         logs = np.log(random.gamma(alpha + 1, size=self.clients)) - random.exponential(size=self.clients) / alpha
-        weights = np.exp(logs - logs.max())
+        weights = np.exp(logs - logs.max()) * appetites
         return weights / weights.sum()
 
 

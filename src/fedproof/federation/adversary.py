@@ -50,6 +50,7 @@ class Adversary(Stateful):
                 self.gangs.append(gang)
         real = clients.holdings.sizes > 0
         self._benches = [Workbench(clients, np.flatnonzero(gang.members & real), start) for gang in self.gangs]
+        self._whole_bench = Workbench(clients, key.at("bench").numpy().permutation(np.flatnonzero(real)), start)
         self.members = np.any([np.zeros(len(clients.holdings)), *(gang.members for gang in gangs.values())], axis=0)
 
     def among(self, ids: Array, round_number: int) -> Array:
@@ -108,7 +109,7 @@ class Adversary(Stateful):
                 insight, key = None, self._key.at(round_number, index, int(honest.ids[0]))
                 if attack.knows == "full":
                     benign = np.flatnonzero(~self.among(honest.ids, round_number))
-                    insight = Insight(honest, honest.take(benign) if len(benign) else None)
+                    insight = Insight(honest, honest.take(benign) if len(benign) else None, self._whole_bench)
                 known, received = _as_known(rule, gang, honest.n, len(rows)), _received(model, rows)
                 view = AttackerView(honest.take(rows), gang.coalition, key, insight, known, received, bench, gang.notes)
                 # A diverging run hands attacks infinities.
