@@ -28,7 +28,8 @@ ALL = [*MANY, "alie", "gaussian", "non-finite", "free-rider", "fltrust-adaptive"
 
 def devices(data: str, bias: float, lr: float) -> dict:
     partition = {"name": "label-groups", "clients": 100, "bias": bias}
-    return {"data": data, "model": "mlp", "rounds": 100, "partition": partition, "training": {"lr": lr}}
+    training = {"lr": lr, "optimizer": "ema", "momentum": 0.9}
+    return {"data": data, "model": "mlp", "rounds": 100, "partition": partition, "training": training}
 
 
 def sites(clients: int) -> dict:

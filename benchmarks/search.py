@@ -10,7 +10,8 @@ import fedproof as fp
 
 from .measure import header, row
 
-SPEC = {"data": "mnist", "rounds": 100, "seed": 100, "training": {"lr": 0.5}, "evaluation": {"every": 100}}
+TRAINING = {"lr": 0.5, "optimizer": "ema", "momentum": 0.9}
+SPEC = {"data": "mnist", "rounds": 100, "seed": 100, "training": TRAINING, "evaluation": {"every": 100}}
 CLIPPING, MIXING = [[], ["arc"], ["clip"]], [[], ["nnm"], ["bucketing"]]
 RULES = ["caf", "dnc", "signguard", "trimmed-mean", "meamed", "geometric-median", "centered-clipping", "multi-krum"]
 ATTACKS = [{"name": "tailored", "direction": way} for way in ("forget", "sparse", "hidden", "up", "mean")]

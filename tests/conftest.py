@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}  # before Flower is imported
+
 NOWHERE = "http://127.0.0.1:1"  # so that a missing data set is never downloaded
 
 

@@ -51,7 +51,7 @@ def __getattr__(name: str) -> Any:
         found = getattr(import_module(f".{module}", __name__), attribute)
         random.setstate(state)
         return found
-    if name in __all__:
+    if name in (*__all__, "flower"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'fedproof' has no attribute {name!r}")
 

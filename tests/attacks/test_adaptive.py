@@ -25,7 +25,7 @@ def view_of(x, key=0):
         Rehearsal(Pipeline("fltrust"), ServerView(F, x[-1])),
     )
     return AttackerView(
-        everyone.take(np.arange(F)), Coalition(F, len(x), None), Key(key), insight, rule, None, None, {}
+        everyone.take(np.arange(F)), Coalition(F, len(x), None), Key(key), insight, rule, None, None, {}, None
     )
 
 

@@ -75,6 +75,7 @@ def crafted(attack, n=25, f=5, rule="krum", d=60):
         None,
         None,
         {},
+        None,
     )
     return attack.craft(view).expand(f, -1).double().numpy(), x.double().numpy()
 

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import fedproof as fp
+from fedproof.forensics.fldetector import hessian_times
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SWAP = {"name": "label-swap", "classes": [1, 7], "clients": [0, 1]}
@@ -115,3 +117,19 @@ def test_the_ucm_challenges(mnist, swappers):
     assert {(2, 0), (0, 1)} <= {(jump.source, jump.target) for jump in result.jumps}
     shown = {rerun.last: rerun.swapped for rerun in result.reruns}
     assert shown == {0: [("1", "7")], 1: [], 2: [("0", "8")] if swappers == 2 else []}
+
+
+def test_fldetector_finds_inconsistent_clients_and_its_hessian_meets_the_secant_equation(small):
+
+    steps, curvature = torch.randn(4, 9, dtype=torch.float64), torch.linspace(1, 3, 9)
+    torch.testing.assert_close(
+        hessian_times(steps[-1], [(step, curvature * step) for step in steps]), curvature * steps[-1]
+    )
+    spec = small | {
+        "rounds": 50,
+        "training": {"lr": 0.3, "batch": 200},
+        "rule": "median",
+    }  # whole clients, as in its paper
+    result = fp.diagnose(spec | {"attacks": "fang-trim"})
+    assert [client.id for client in result.clients if client.fldetector] == result.runs[0].outcome.attackers
+    assert {client.fldetector for client in fp.diagnose(spec | {"topology": {"per_round": 5}}).clients} == {None}

@@ -19,7 +19,7 @@ from fedproof.data.clients import Clients
 from fedproof.data.dataset import Domain, Label
 from fedproof.kernels.jit import Array
 from fedproof.rules.pipeline import Stages
-from fedproof.training.layout import Weights
+from fedproof.training.layout import Layout, Weights
 
 from .rehearsal import Rehearsal
 from .workbench import Workbench
@@ -55,6 +55,7 @@ class AttackerView:
     model: Weights  # that its clients received
     bench: Workbench
     state: dict[str, Any]  # whatever the attack puts here lasts until its next round
+    layout: Layout  # of the model
 
     @property
     def benign(self) -> Updates:

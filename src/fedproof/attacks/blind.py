@@ -15,7 +15,7 @@ _CHECKED_EVERY, _BACK_OFF, _WEAKEST = 50, 0.7, 0.5
 
 
 class MPAF(UpdateAttack):
-    """Drag the model towards a fixed untrained one (Cao and Gong, 2022). That one has the first weights, shuffled."""
+    """Drag the model towards a fixed useless one (Cao and Gong, 2022): the first that it sees, shuffled."""
 
     name: ClassVar[str] = "mpaf"
 
@@ -24,7 +24,7 @@ class MPAF(UpdateAttack):
 
     def craft(self, view: AttackerView) -> Tensor:
         if "base" not in view.state:
-            layers, random = view.bench.engine.layout.parameters.views(view.bench.start.parameters), view.key.numpy()
+            layers, random = view.layout.parameters.views(view.model.parameters), view.key.numpy()
             view.state["base"] = torch.cat([layer.flatten()[random.permutation(layer.numel())] for layer in layers])
         return (view.state["base"] - view.model.parameters) * self.scale
 

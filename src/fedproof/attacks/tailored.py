@@ -6,26 +6,30 @@ such a move hurts shows only over many rounds, so the attackers play those ahead
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count, islice, repeat
 from statistics import fmean
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from fedproof.core.keys import Key
 from fedproof.rules.spectral import principal
 from fedproof.training.evaluation import evaluate
 from fedproof.training.layout import Weights
 
 from .base import AttackerView, Coalition, InformedAttack, stand_ins
+from .blind import PoisonedFL
 from .rehearsal import Rehearsal
 from .search import Line, Trial, unit
 
-Direction = Literal["forget", "signs", "trim", "mean", "own", "up", "down", "main", "hidden", "sparse"]
+Direction = Literal["forget", "signs", "trim", "drift", "mean", "own", "up", "down", "main", "hidden", "sparse", "echo"]
 
 _CHOICES = (1, 150, 600, 2400)  # its rounds in which it chooses a direction
 _LOYALTY = 1.25
-_SLOW = ("forget", "up")
+_SLOW = ("forget", "up", "drift", "echo")
 _STRETCH, _STRETCHES = 15, 6  # rounds of a look ahead
 _PLAYERS, _JUDGED = 16, 1000  # its clients, and the examples that it is scored on
 
@@ -55,18 +59,25 @@ class Tailored(InformedAttack):
 
 def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
     """The update that moves the aggregate furthest in this direction."""
+    if name == "echo":  # PoisonedFL's own: it changes with each step, which can shake a model that a steady pull can't
+        sent = PoisonedFL().craft(replace(view, state=view.state.setdefault("echo", {})))
+        return Trial(1.0, sent, sent, 0.0)
     benign, (mean, deviation) = view.benign, view.benign.moments()
 
     def main() -> Tensor:  # honest clients differ most along it, so a rule can object least
         way = benign.weighted_sum(principal(benign.squared_distances, np.ones(benign.n))[1])
         return -way if way @ mean > 0 else way
 
+    def to_the_edge(signs: Tensor) -> Tensor:  # of the honest range, which is what coordinate-wise rules go by
+        return torch.where(signs < 0, *benign.extremes()) - mean
+
     ways: dict[str, Callable[[], Tensor]] = {
         "forget": lambda: -view.model.parameters,
         "hidden": lambda: -view.model.parameters,
         "sparse": lambda: -view.model.parameters * (view.own.take(np.zeros(1, np.int64)).matrix[0] != 0),
         "signs": lambda: -mean.sign(),
-        "trim": lambda: -mean.sign() * deviation,
+        "trim": lambda: to_the_edge(-mean),
+        "drift": lambda: to_the_edge(_coins(len(mean), mean.device)),
         "mean": lambda: -mean,
         "own": lambda: -mean,
         "up": lambda: deviation,
@@ -84,6 +95,12 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
         origin = mean * (way != 0)
     line = Line(view, origin, step, lambda aggregate: float((aggregate - mean) @ way))
     return line.scan() if last_strength is None else line.follow(last_strength)
+
+
+@lru_cache(maxsize=1)
+def _coins(count: int, device: torch.device) -> Tensor:
+    """The same random signs in every round."""
+    return Key(0).uniform(1, torch.empty(count, device=device))[0] - 0.5
 
 
 def _chosen(view: AttackerView, usual: str | None) -> str:
@@ -105,7 +122,7 @@ def _harms(view: AttackerView, name: str) -> Iterator[float]:
     players = min(_PLAYERS, max(view.benign.n, view.coalition.clients - view.coalition.attackers, 2))
     play, copies, judged = bench.federation(players), stand_ins(view.coalition, players), bench.sample(_JUDGED)
     f = max(1, round(view.rule.server.f * copies / view.own.n)) if view.insight else copies
-    small = replace(view, insight=None, rule=Rehearsal.afresh(view.rule.rule, players + copies, f, view.key))
+    small = replace(view, insight=None, state={}, rule=Rehearsal.afresh(view.rule.rule, players + copies, f, view.key))
     for step in count(1):
         small = replace(small, own=play(small.model, view.key.at("ahead", step)))
         if not np.isfinite(small.own.norms).all():

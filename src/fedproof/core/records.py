@@ -188,6 +188,7 @@ class AuditSummary(Record):
     attackers: int
     f: int
     seeds: int
+    deploy: str | None = None  # the Python that puts `recommended` to work on Flower
     picked_rate: float | None = None  # if the spec gave none
     tuned: dict[str, Table] | None = None  # what was changed for each rule
     ranking: list[Standing]
@@ -237,7 +238,8 @@ class Rerun(Record):
 class Diagnosis(Record):
     command: Literal["diagnose"] = "diagnose"
     clients: list[ClientVerdict]
-    accuracy: float
+    classes: list[str] = []
+    accuracy: float | None  # a real federation has none
     accuracy_without_suspects: float | None = None
     jumps: list[Jump]
     reruns: list[Rerun] = []
@@ -302,8 +304,40 @@ class Prediction(Record):
     certified_saved: int | None
 
 
+class Node(Record):
+    name: str
+    replies: int
+    dropped: int
+    influence: float | None  # its mean share
+    turned_down: dict[str, float | None]  # by each shadow rule, as a share of its rounds
+    quarantined: str | None  # why
+
+
+class Incident(Record):
+    round: int
+    node: str
+    problem: str
+
+
+class Federated(Record):
+    """A real federation. Its server has no test set."""
+
+    command: Literal["flower"] = "flower"
+    rule: str
+    f: int | None
+    by_size: bool
+    rounds: int
+    rounds_planned: int
+    rounds_skipped: int
+    classes: list[str]
+    nodes: list[Node]
+    incidents: list[Incident]
+    trusted_accuracy: dict[int, float]  # by round
+
+
 Summary = Annotated[
-    Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony | Certification, Field(discriminator="command")
+    Federated | Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony | Certification,
+    Field(discriminator="command"),
 ]
 
 

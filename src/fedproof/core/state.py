@@ -48,6 +48,16 @@ def _state_of(value: Any) -> Any:
     return value.state() if isinstance(value, Stateful) else value
 
 
+def widened(old: Any, fresh: Any) -> Any:
+    """An old state, in the arrays of a fresh one that has room for more clients."""
+    if isinstance(fresh, dict):
+        return fresh | {key: widened(value, fresh.get(key)) for key, value in old.items()}
+    if isinstance(fresh, Tensor | np.ndarray):
+        fresh[tuple(map(slice, old.shape))] = old
+        return fresh
+    return old
+
+
 def to_bytes(state: Any) -> bytes:
     """A safetensors file, followed by its SHA-256."""
     tensors: dict[str, Tensor] = {}

@@ -9,6 +9,7 @@ from .images import Images
 from .mnist import EMNIST, MNIST, FashionMNIST
 from .partitions import IID, Dirichlet, Holdings, LabelGroups, Natural, Partition, Shards
 from .pictures import CHMNIST, CIFAR10
+from .proxy import Proxy
 from .rare import RareClass
 from .shifts import Affine, Boundary, Contrast, Noise, Rotation, Shift
 from .table import Table
@@ -40,6 +41,7 @@ __all__ = [
     "Natural",
     "Noise",
     "Partition",
+    "Proxy",
     "RareClass",
     "Rotation",
     "Shards",

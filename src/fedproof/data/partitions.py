@@ -13,6 +13,7 @@ from pydantic import Field
 from fedproof.core.component import Component
 from fedproof.core.errors import InputError
 from fedproof.core.keys import Key
+from fedproof.core.records import Id
 from fedproof.core.settings import Count, Positive, Share
 from fedproof.kernels.jit import Array
 
@@ -52,7 +53,7 @@ class Holdings:
 
 
 class Partition(Component):
-    """Gives every example to exactly one client, and every client at least one example."""
+    """Gives no example to two clients, and every client at least one example."""
 
     kind: ClassVar[str] = "partition"
     default_name: ClassVar[str | None] = "iid"
@@ -60,6 +61,11 @@ class Partition(Component):
     @property
     def victim(self) -> Label | None:
         """The class that it makes rare."""
+        return None
+
+    @property
+    def names(self) -> tuple[Id, ...] | None:
+        """Of the clients that it makes up."""
         return None
 
     @abstractmethod

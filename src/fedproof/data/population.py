@@ -47,7 +47,7 @@ class Population:
             owners = [sites.train[split.validation], sites.test]
         else:
             owners = [_like_their_own(part, dataset.train, holdings, key) for part in (validation, dataset.test)]
-        ids = sites.ids if sites else range(len(holdings))
+        ids = sites.ids if sites else partition.names or range(len(holdings))
         held_out = HeldOut(validation, owners[0]), HeldOut(dataset.test, owners[1])
         return cls(ids, dataset.train, holdings, split.trusted, split.validation, *held_out)
 

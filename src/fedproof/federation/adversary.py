@@ -111,7 +111,17 @@ class Adversary(Stateful):
                     benign = np.flatnonzero(~self.among(honest.ids, round_number))
                     insight = Insight(honest, honest.take(benign) if len(benign) else None, self._whole_bench)
                 known, received = _as_known(rule, gang, honest.n, len(rows)), _received(model, rows)
-                view = AttackerView(honest.take(rows), gang.coalition, key, insight, known, received, bench, gang.notes)
+                view = AttackerView(
+                    honest.take(rows),
+                    gang.coalition,
+                    key,
+                    insight,
+                    known,
+                    received,
+                    bench,
+                    gang.notes,
+                    bench.engine.layout,
+                )
                 # A diverging run hands attacks infinities.
                 with np.errstate(all="ignore"), nullcontext() if attack.is_built_in else key.seeding_globals():
                     vectors = attack.craft(view)

@@ -4,10 +4,9 @@ select -> poison data -> train -> craft updates -> network -> screen -> rule -> 
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,8 @@ from fedproof.data.dataset import Domain
 from fedproof.kernels.jit import Array
 from fedproof.rules import ServerView
 from fedproof.rules.pipeline import Pipeline, screen
-from fedproof.training.evaluation import evaluate
-from fedproof.training.layout import Weights
+from fedproof.training.evaluation import Score, evaluate
+from fedproof.training.layout import Layout, Weights
 from fedproof.training.local import Assignment, Trainer
 
 from .adversary import Adversary
@@ -56,6 +55,7 @@ class Ruling:
     change: Weights | None  # None if too few updates were left
     passed: Array  # a mask: which updates passed screening
     influence: Array  # NaN if the rule does not say
+    problem: str | None = None  # why there is no change
 
 
 @dataclass(frozen=True)
@@ -138,22 +138,8 @@ class Federation(Stateful):
         )
 
     def defend(self, exchange: Exchange, number: int) -> Ruling:
-        """Screen the updates and apply the rule."""
-        updates, buffers = exchange.updates, exchange.buffers
-        screened = screen(
-            updates, self.f, self.clients.engine.layout.are_sound(buffers, exchange.sent) if buffers else True
-        )
-        passed, influence, change = np.zeros(updates.n, bool), np.zeros(updates.n), None
-        passed[screened.kept] = True
-        with suppress(TooFewUpdates), np.errstate(invalid="ignore", over="ignore"):
-            server = replace(
-                self._view(exchange.sent, exchange.reference), f=screened.f, key=self.key.at("rule", number)
-            )
-            decision = self.defence.decide(screened.updates, server)
-            step = decision.aggregate
-            change = Weights(step, self.defence.combine_buffers(buffers.take(screened.kept)) if buffers else step[:0])
-            influence[screened.kept] = np.nan if decision.influence is None else decision.influence
-        return Ruling(change, passed, influence)
+        server = replace(self._view(exchange.sent, exchange.reference), key=self.key.at("rule", number))
+        return defend(exchange, self.defence, server, self.clients.engine.layout)
 
     def _train(self, model: Weights, ids: Array, number: int) -> Weights:
         steps = self.adversary.steps(ids, self.clients.recipe.steps_for(self.sizes[ids]), number)
@@ -161,8 +147,35 @@ class Federation(Stateful):
         return self.clients.train(replace(task, frozen=self.adversary.frozen(model, ids, number)))
 
     def _view(self, model: Weights, reference: Tensor | None) -> ServerView:
-        def score(step: Tensor) -> tuple[float, float]:
-            found = evaluate(self.clients.engine, Weights(model.parameters + step, model.buffers), self.trusted)
-            return 1 - found.accuracy, np.inf if found.loss is None else found.loss
-
+        score = scorer(partial(evaluate, self.clients.engine, examples=self.trusted), model)
         return ServerView(self.f, reference, state=self.rule_state, score=score)
+
+
+def defend(exchange: Exchange, defence: Pipeline, server: ServerView, layout: Layout) -> Ruling:
+    """Screen the updates and apply the rule. A simulated server and a real one both come through here."""
+    updates, buffers = exchange.updates, exchange.buffers
+    screened = screen(updates, server.f, layout.are_sound(buffers, exchange.sent) if buffers else True)
+    passed, influence = np.zeros(updates.n, bool), np.zeros(updates.n)
+    passed[screened.kept] = True
+    with np.errstate(invalid="ignore", over="ignore"):
+        try:
+            decision = defence.decide(screened.updates, replace(server, f=screened.f))
+        except TooFewUpdates as objection:
+            return Ruling(None, passed, influence, objection.problem)
+        step = decision.aggregate
+        influence[screened.kept] = np.nan if decision.influence is None else decision.influence
+        return Ruling(
+            Weights(step, defence.combine_buffers(buffers.take(screened.kept)) if buffers else step[:0]),
+            passed,
+            influence,
+        )
+
+
+def scorer(examine: Callable[[Weights], Score], model: Weights) -> Callable[[Tensor], tuple[float, float]]:
+    """From a step to the error and loss after it."""
+
+    def score(step: Tensor) -> tuple[float, float]:
+        found = examine(Weights(model.parameters + step, model.buffers))
+        return 1 - found.accuracy, np.inf if found.loss is None else found.loss
+
+    return score

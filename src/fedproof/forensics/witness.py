@@ -33,20 +33,29 @@ class Witness(Stateful):
     kept = ("_sums", "_opened", "_comparable", "_auror", "_fldetector")
 
     def __init__(
-        self, module: nn.Module, layout: Layout, trusted: Examples, classes: int, clients: int, rounds: int, n: int
+        self,
+        module: nn.Module,
+        layout: Layout,
+        trusted: Examples,
+        classes: int,
+        clients: int,
+        rounds: int,
+        n: int,
+        baselines: bool = True,
     ) -> None:
+        """The `baselines` hold parts of single updates, which a real server should not keep."""
         self._rounds, self._stride = rounds, max(1, rounds * n // clients // _SIGHTINGS)
         self._labels = torch.eye(classes, dtype=torch.float64)[trusted.y[:_TRUSTED].cpu()]
         self._sums: dict[str, Tensor] = {}
         self._first = self._last = None
         self._auror = auror.Auror(0, 1)
-        self._fldetector = FLDetector(clients, rounds)
-        self._opened, self._comparable = False, True
+        self._fldetector = FLDetector(clients * baselines, rounds)
+        self._opened, self._comparable, self._baselines = False, True, baselines
         if len(trusted) < 2 * classes:
             return
         self._ends = Ends(module, layout, trusted.x[:_TRUSTED], classes)
         if (last := self._ends.last) and clients * max(WINDOWS * classes**2, auror.COLUMNS) <= _MAX_VALUES:
-            self._last, self._auror = last, auror.Auror(clients, last.columns.numel())
+            self._last, self._auror = last, auror.Auror(clients * baselines, last.columns.numel())
             self._start((WINDOWS, clients), "imbalance", "weighed", "steps_read")
             self._start((WINDOWS, clients, classes, classes), "pull")
             self._start((clients, classes), "drift", "bias", "bias_squares")
@@ -62,14 +71,17 @@ class Witness(Stateful):
         self._fldetector.observe(number, sent.parameters, updates)
         if number > auror.ROUNDS and number % self._stride:
             return
-        ids, window = torch.as_tensor(updates.ids, dtype=torch.int64), (number - 1) * WINDOWS // self._rounds
+        ids, window = (
+            torch.as_tensor(updates.ids, dtype=torch.int64),
+            min((number - 1) * WINDOWS // self._rounds, WINDOWS - 1),
+        )
         # A relay's first client starts from random weights, which makes its update unlike any other's.
         opening, self._opened = not self._opened and updates.n == 1, True
         if self._first and not opening:
             self._read_inputs(ids, updates.columns(self._first.columns).double().cpu())
         if self._last:
             rows = updates.columns(self._last.columns).double().cpu()
-            if number <= auror.ROUNDS:
+            if number <= auror.ROUNDS and self._baselines:
                 self._auror.add(ids, rows.flatten(1) / (rate * steps))
             self._weigh(window, ids, rows, sent.parameters[self._last.columns].double().cpu())
             features, scores = self._ends.features(sent)
@@ -99,7 +111,7 @@ class Witness(Stateful):
         if not self._comparable and "offset" in found:  # long visits to different models leave at most a sharp offset
             blurred = ["gain", "distance"] + ["offset"] * bool(found["offset_noise"] > 0.1)
             found |= {name: found[name] * torch.nan for name in blurred}
-        return {name: values.contiguous().numpy() for name, values in found.items()}
+        return {name: values.numpy().copy() for name, values in found.items() if values.numel()}
 
     def _start(self, shape: tuple[int, ...], *names: str) -> None:
         self._sums |= {name: torch.zeros(shape, dtype=torch.float64) for name in names}

@@ -35,15 +35,14 @@ class Model(Component):
     def make(self, sample: Tensor, classes: int, vectors: Tensor | None = None) -> tuple[nn.Module, bool]:
         """The module with its first weights, tried on two inputs, and whether it takes floats rather than tokens."""
         module = self.build_for_words(tuple(sample.shape[1:]), classes, vectors).cpu().float()
-        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        takes_floats = sample.is_floating_point() or not embeds
-        scores_for(module, sample.to(torch.float32 if takes_floats else torch.int64), classes)
+        floats = takes_floats(module, sample)
+        scores_for(module, sample.to(torch.float32 if floats else torch.int64), classes)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("it has no trainable parameters")
         if any(parameter.is_complex() for parameter in module.parameters()):
             raise InputError("it has complex parameters; store their real and imaginary parts instead")
         self._load_weights(module)
-        return module, takes_floats
+        return module, floats
 
     def make_afresh(self, sample: Tensor, classes: int, vectors: Tensor | None) -> nn.Module:
         """The module with weights that have seen no data."""
@@ -93,6 +92,12 @@ class OwnModel(Adopted, Model):
         if isinstance(self.target, nn.Module):  # it may have been trained
             _forget(module)
         return module
+
+
+def takes_floats(module: nn.Module, sample: Tensor) -> bool:
+    return sample.is_floating_point() or not any(
+        isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules()
+    )
 
 
 @torch.no_grad()

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#222222"]
-_ACCURACY, SHARE, CERTIFIED = _PERCENTAGES = "test accuracy", "share of test inputs", "certified accuracy"
+_PERCENTAGES = "test accuracy", "share of test inputs", "certified accuracy", "accuracy on trusted data"
+_ACCURACY, SHARE, CERTIFIED, TRUSTED = _PERCENTAGES
 _DASHES = ["solid", "dashed", "dotted"]
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c8cdd3",

@@ -82,7 +82,7 @@ def page(study: Study, framed: bool = False) -> str:
         details=details,
         anchors={detail.title: f"cell-{index}" for index, detail in enumerate(details)},
         title_of=words.title,
-        first_shown=next((detail for detail in details if detail.labels == shown), details[0]),
+        first_shown=next((detail for detail in details if detail.labels == shown), next(iter(details), None)),
         heat=_heat,
         scale=influence,
         spec=spec_toml(study.spec),

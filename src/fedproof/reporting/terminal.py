@@ -24,6 +24,8 @@ def show(study: Study, console: Console) -> None:
     console.print(Text(f"\n{headline}", "bold"))
     for line in details + view.failures():
         console.print(Text(line))
+    if code := view.code():
+        console.print(Text(f"\nTo deploy it on Flower:\n{code}"), soft_wrap=True)
 
 
 def _print(table: Table, console: Console) -> None:

@@ -96,7 +96,7 @@ class Pipeline:
     def decide(self, updates: Updates, server: ServerView) -> Decision:
         """The updates must have been screened."""
         if updates.n == 0:
-            raise TooFewUpdates("no update is finite")
+            raise TooFewUpdates("no usable update arrived")
         for stage, rows in self._fed(updates.n):
             if (limit := stage.limit(rows)) is not None and server.f > limit:
                 raise TooFewUpdates(f"after screening, {_unmet(stage, rows, server.f)}")

@@ -38,6 +38,7 @@ class _Entry(Record):
     key: str
     reason: str | None
     failed: bool = False
+    scored: bool = True  # a real federation is not
 
 
 class _Index(Record):
@@ -85,6 +86,9 @@ class Folder:
             self.checkpoint(key).unlink(missing_ok=True)
             remove_old_drafts(place)
 
+    def save_evidence(self, key: str, evidence: Evidence) -> None:
+        write_atomically(self._runs / key / EVIDENCE, safetensors.numpy.save(evidence))
+
     def finished_run(self, key: str) -> Outcome | None:
         """None if the run has not finished. Raises InputError if it is damaged."""
         place = self._runs / key
@@ -116,16 +120,23 @@ class Folder:
         """Where an ensemble's member is kept."""
         return self._runs / "members" / f"{key}.safetensors"
 
-    def publish(self, study: Study, files: dict[str, bytes | str]) -> None:
-        """Make this the folder's study. One that differs from it moves to earlier/."""
+    def publish(self, study: Study, files: dict[str, bytes | str], replacing: bool = False) -> None:
+        """Make this the folder's study. One that differs from it moves to earlier/, unless this is `replacing` it."""
         assert files.keys() <= set(_PUBLISHED)
         entries = [
-            _Entry(labels=run.labels, seed=run.seed, key=run.key, reason=run.reason, failed=run.failed)
+            _Entry(
+                labels=run.labels,
+                seed=run.seed,
+                key=run.key,
+                reason=run.reason,
+                failed=run.failed,
+                scored=bool(run.outcome),
+            )
             for run in study.runs
         ]
         index = _Index(spec=study.spec, summary=study.summary, runs=entries).model_dump_json(indent=1)
         with writing_to(self.path), FileLock(self.path / ".lock"):
-            if self._index().summary and (self.path / INDEX).read_text("utf-8") != index:
+            if not replacing and self._index().summary and (self.path / INDEX).read_text("utf-8") != index:
                 self._archive()
             for name, content in files.items():
                 write_atomically(self.path / name, content)
@@ -138,10 +149,12 @@ class Folder:
         runs = []
         for entry in index.runs:
             try:
-                outcome = None if entry.reason else self._outcome(entry.key)
+                outcome = self._outcome(entry.key) if entry.scored and not entry.reason else None
             except _UNREADABLE as error:
                 raise _damaged(self._runs / entry.key, error) from error
-            runs.append(Run(**dict(entry), outcome=outcome, evidence=partial(self.evidence, entry.key)))
+            runs.append(
+                Run(**entry.model_dump(exclude={"scored"}), outcome=outcome, evidence=partial(self.evidence, entry.key))
+            )
         return Study(index.spec, index.summary, runs)
 
     def _outcome(self, key: str) -> Outcome:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedproof.core.errors import InputError
-from fedproof.core.records import Diagnosis, Id, Outcome, Rerun, Run
+from fedproof.core.records import Diagnosis, Federated, Id, Outcome, Rerun, Run
 from fedproof.forensics.handovers import jumps
 from fedproof.forensics.labels import mostly_swapped
 from fedproof.forensics.verdicts import judge
@@ -36,7 +36,10 @@ def diagnose(
 def _diagnose(source: Spec | Result, runner: Runner, out: Out) -> Result:
     if isinstance(source, Result) or (isinstance(source, str | PathLike) and Path(source).is_dir()):
         stored = source if isinstance(source, Result) else load(source)
-        diagnosis, run = _judged(stored.runs[0]), runner.adopt(stored.runs[0], stored.kit.state_dict)
+        summary = stored.study.summary
+        diagnosis = _judged_live(summary, stored.runs[0]) if isinstance(summary, Federated) else None
+        diagnosis = summary if isinstance(summary, Diagnosis) and summary.accuracy is None else diagnosis
+        diagnosis, run = diagnosis or _judged(stored.runs[0]), runner.adopt(stored.runs[0], stored.kit.state_dict)
         return runner.conclude(stored.spec, diagnosis, [replace(run, labels={"run": "as given"})], stored.kit)
 
     setup = set_up(outliving(experiment_of(source).alone(), out))
@@ -75,6 +78,11 @@ def _judged(run: Run) -> Diagnosis:
         )
     clients = judge(evidence, outcome.ids, outcome.classes)
     return Diagnosis(clients=clients, accuracy=outcome.accuracy, jumps=jumps(evidence, outcome.ids))
+
+
+def _judged_live(federation: Federated, run: Run) -> Diagnosis:
+    clients = judge(run.evidence(), [node.name for node in federation.nodes], federation.classes)
+    return Diagnosis(clients=clients, classes=federation.classes, accuracy=None, jumps=[])
 
 
 def _with_last(experiment: Experiment, visits: list[Id], last: Id) -> Job:

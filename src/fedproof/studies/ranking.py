@@ -4,6 +4,7 @@ from itertools import groupby
 from statistics import fmean, stdev
 
 from fedproof.core.errors import InputError
+from fedproof.core.own_code import name_of
 from fedproof.core.records import (
     HOLDS_WITHIN,
     AttackStanding,
@@ -16,6 +17,9 @@ from fedproof.core.records import (
 )
 from fedproof.core.settings import Table
 from fedproof.rules import Pipeline
+from fedproof.rules.base import Stage
+from fedproof.runs.experiment import Experiment
+from fedproof.runs.spec import storable
 
 from .averages import average, mean_of
 from .contest import CLEAN, Contest
@@ -48,6 +52,7 @@ def summarize(contest: Contest, runs: list[Run], tuned: dict[str, Table] | None,
         attackers=contest.attackers,
         f=contest.f,
         seeds=contest.plan.seeds,
+        deploy=_deployment(contest.rules[best]) if best else None,
         tuned=tuned,
         picked_rate=rate,
         ranking=ranking,
@@ -128,6 +133,26 @@ def _attack_ranking(contest: Contest, rows: list[list[AuditCell]]) -> list[Attac
                 AttackStanding(attack=label, knowledge=attack.knows, cost=fmean(costs), broken=broken, rules=len(costs))
             ]
     return sorted(ranking, key=lambda standing: (standing.knowledge, -standing.cost))
+
+
+def _deployment(clean: Experiment) -> str | None:
+    """With the settings that were audited. A Python object appears by its name."""
+
+    def literal(stage: Stage) -> str:
+        table = stage.without("f").table(defaults=False)
+        name = repr(table["name"]) if isinstance(table["name"], str) else name_of(table["name"])
+        settings = "".join(f", {key!r}: {storable(value)!r}" for key, value in table.items() if key != "name")
+        return f"{{'name': {name}{settings}}}" if settings else name
+
+    if not clean.topology.selects:
+        return None
+    stages, asked = ", ".join(map(literal, clean.rule)), getattr(clean.topology, "per_round", None)
+    rule, note = (
+        stages if len(clean.rule) == 1 else f"[{stages}]",
+        f"  # f is for {asked} nodes a round" if asked else "",
+    )
+    call = f"RobustStrategy(rule={rule}, f={Pipeline(*clean.rule).given_f}, model=model)"
+    return f"from fedproof.flower import RobustStrategy\n\nstrategy = {call}{note}"
 
 
 def _best(ranking: list[Standing]) -> tuple[str | None, list[str]]:

@@ -122,8 +122,12 @@ class Runner:
 
     def adopt(self, run: Run, state_dict: dict[str, Tensor] | None) -> Run:
         """Take over a run that finished elsewhere."""
-        assert run.outcome
         self._claim()
+        if run.outcome is None:  # a live federation's evidence changes, so the copy gets a name of its own
+            run = replace(run, key=uuid.uuid4().hex, evidence=run.evidence().copy)
+            if self._folder:
+                self._folder.save_evidence(run.key, run.evidence())
+            return run
         self._keep(run.key, Finished(run.outcome, run.evidence(), state_dict))
         return replace(self._done[run.key], seed=run.seed)
 

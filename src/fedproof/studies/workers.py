@@ -32,24 +32,29 @@ class Crew:
         self, pending: deque[Task], order: Callable[[Task], Order], take: Callable[[Task, Result], None]
     ) -> None:
         """Empty `pending`, which others may take from too."""
-        flying: dict[Future[Any], tuple[Task, Order, bool]] = {}
-        refused: deque[tuple[Task, Order, list[str]]] = deque()
+        flying: dict[Future[Any], tuple[Task, Order, int]] = {}  # with the deliveries that had arrived before it left
+        waiting: list[tuple[Task, Order]] = []  # for a delivery
+        delivery, arrived = None, 0
         try:
-            while pending or flying or refused:
-                if refused and not any(loaded for _, _, loaded in flying.values()):
-                    # One delivery at a time, or a queue of them would hand the same worker many copies.
-                    task, sent, digests = refused.popleft()
-                    flying[self._submit(sent, {each: self.packer.parcels[each] for each in digests})] = task, sent, True
-                    flying |= {self._submit(again, {}): (other, again, False) for other, again, _ in refused}
-                    refused.clear()
-                while len(flying) + len(refused) < self._in_flight and (taken := _next(pending)):
-                    flying[self._submit(sent := order(taken[0]), {})] = taken[0], sent, False
+            while pending or flying or waiting:
+                if delivery is None:
+                    while len(flying) + len(waiting) < self._in_flight and (taken := _next(pending)):
+                        waiting.append((taken[0], order(taken[0])))
+                    flying |= {self._submit(sent, {}): (task, sent, arrived) for task, sent in waiting}
+                    waiting.clear()
                 for future in wait(flying, return_when=FIRST_COMPLETED).done:
-                    task, sent, _ = flying.pop(future)
-                    if not future.exception() and isinstance(future.result(), Missing):
-                        refused.append((task, sent, future.result().digests))
-                    else:
+                    task, sent, known = flying.pop(future)
+                    if future is delivery:
+                        delivery, arrived = None, arrived + 1
+                    if future.exception() or not isinstance(answer := future.result(), Missing):
                         take(task, future.result)
+                    elif delivery or known < arrived:  # that worker may have its parcels by now
+                        waiting.append((task, sent))
+                    else:
+                        delivery = self._submit(
+                            sent, {digest: self.packer.parcels[digest] for digest in answer.digests}
+                        )
+                        flying[delivery] = task, sent, arrived
         finally:
             for future in flying:
                 future.cancel()

@@ -73,12 +73,22 @@ class Packing:
 class Layout:
     """Parameters in the order of `module.parameters()`. Frozen ones and constant tables stay in the module."""
 
-    def __init__(self, module: nn.Module) -> None:
-        saved = module.state_dict().keys()
-        self.parameters = Packing({name: value for name, value in module.named_parameters() if value.requires_grad})
-        self.buffers = Packing(
-            {name: value for name, value in module.named_buffers() if name in saved and _runs(value)}
-        )
+    def __init__(self, source: nn.Module | dict[str, Tensor]) -> None:
+        """In a bare state dict, statistics are known by PyTorch's names for them, and counters by their type."""
+        if isinstance(source, nn.Module):
+            saved = source.state_dict().keys()
+            trained: dict[str, Tensor] = {
+                name: value for name, value in source.named_parameters() if value.requires_grad
+            }
+            others = {name: value for name, value in source.named_buffers() if name in saved}
+        else:
+            others = {
+                k: v
+                for k, v in source.items()
+                if k.endswith(("running_mean", "running_var")) or not v.is_floating_point()
+            }
+            trained = {name: value for name, value in source.items() if name not in others}
+        self.parameters, self.buffers = Packing(trained), Packing({k: v for k, v in others.items() if _runs(v)})
         pairs = zip(self.buffers.names, self.buffers.sizes, strict=True)
         self._variances = torch.tensor(
             [name.endswith("running_var") for name, size in pairs for _ in range(size)], dtype=torch.bool
@@ -86,6 +96,8 @@ class Layout:
 
     def are_sound(self, changes: Updates, model: Weights) -> Array:
         """Which changes to the buffers are finite, and leave no variance below zero."""
+        if not changes.n:
+            return np.ones(0, bool)
         negative = (changes.matrix + model.buffers)[:, self._variances] < 0
         return np.isfinite(changes.norms) & ~negative.any(dim=1).cpu().numpy()
 

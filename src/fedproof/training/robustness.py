@@ -25,7 +25,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # from scores and labels to slopes
 
 ATTACKS = ("fgsm", "pgd", "restarts", "margin", "transfer")
 
-_DISAGREEMENT = 0.1  # between `pgd` and `worst`
+_DISAGREEMENT = 0.2  # between `pgd` and `worst`. With many classes, honest models come up to 0.13
 _SUBSTITUTE = Training(optimizer="adam", lr=0.003, steps=300)
 _TRANSFER_STEPS = 20
 
@@ -119,12 +119,13 @@ class _Trial:
         # A collapsed model has no gradients either, but gives all such inputs one answer.
         telling = right & (self._answers != self._answers.cpu().mode().values.item())
         vanishing = _share(self._flat[telling]) if _share(telling) >= 0.05 else 0.0
+        gap = accuracy["pgd"] - worst
         return Robustness(
             **accuracy,
             worst=worst,
             clean=_share(right),
             vanishing=vanishing,
-            masked=accuracy["pgd"] - worst > _DISAGREEMENT or vanishing > 0.5,
+            masked=gap > _DISAGREEMENT or (gap > _DISAGREEMENT / 2 and vanishing > 0.05) or vanishing > 0.5,
             epsilon=self._plan.epsilon,
             examples=len(right),
         )

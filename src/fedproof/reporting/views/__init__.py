@@ -6,13 +6,14 @@ from .audit import AuditView
 from .base import View
 from .certification import CertificationView
 from .diagnosis import DiagnosisView
+from .federated import FederatedView
 from .harmony import HarmonyView
 from .run import RunView
 from .sweep import SweepView
 
 _VIEWS: dict[str, type[View]] = {
     "run": RunView, "audit": AuditView, "sweep": SweepView, "diagnose": DiagnosisView, "harmonize": HarmonyView,
-    "certify": CertificationView,
+    "certify": CertificationView, "flower": FederatedView,
 }  # fmt: skip
 
 

@@ -18,6 +18,13 @@ class AuditView(View):
     summary: AuditSummary
 
     def answer(self) -> list[str]:
+        headline, *details = self._findings()
+        if self.study.spec.get("partition", {}).get("name") != "proxy":
+            return [headline, *details]
+        caveat = "These sites are made of one site's data, so they differ less than real ones. Try shadow mode next."
+        return [f"On a proxy: {headline}", caveat, *details]
+
+    def _findings(self) -> list[str]:
         audit = self.summary
         if audit.baseline < audit.baseline_needed:
             return [
@@ -49,6 +56,9 @@ class AuditView(View):
         if audit.seeds == 1:
             lines.append("One seed can't show which differences are chance. Raise audit.seeds to find ties.")
         return lines
+
+    def code(self) -> str | None:
+        return self.summary.deploy
 
     def method(self) -> list[str]:
         audit = self.summary

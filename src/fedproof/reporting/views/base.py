@@ -38,6 +38,10 @@ class View(ABC):
     def terminal_tables(self) -> list[Table]:
         return [self.table()]
 
+    def code(self) -> str | None:
+        """That deploys what the study recommends."""
+        return None
+
     def grids(self) -> list[Grid]:
         return []
 

@@ -37,12 +37,12 @@ class DiagnosisView(View):
         for rerun in diagnosis.reruns:
             pairs = ", and ".join(f"{a} with {b}" for a, b in rerun.swapped) or "no two classes"
             lines.append(f"With {rerun.last} last, the model confuses {pairs}.")
-        if (without := diagnosis.accuracy_without_suspects) is not None:
+        if (without := diagnosis.accuracy_without_suspects) is not None and diagnosis.accuracy is not None:
             change = f"{'gains' if without >= diagnosis.accuracy else 'loses'} {points(without - diagnosis.accuracy)}"
             lines.append(
                 f"Training without the suspects {change}: {percent(without)} against {percent(diagnosis.accuracy)}."
             )
-        elif suspects and len(self.study.runs) == 1:
+        elif suspects and len(self.cells) == 1:
             lines.append(
                 "To see what training without the suspects would gain, diagnose the spec rather than a folder."
             )
@@ -88,11 +88,14 @@ class DiagnosisView(View):
         ]
         return [
             Table("Verdicts", columns, rows, note, prose=True),
-            Table("Test accuracy (%)", ["run", "accuracy"], runs),
+            *[Table("Test accuracy (%)", ["run", "accuracy"], runs)] * bool(runs),
         ]
 
     def grids(self) -> list[Grid]:
-        evidence, classes = self.study.runs[0].evidence(), outcomes(self.study.runs)[0].classes
+        evidence, classes = (
+            self.study.runs[0].evidence(),
+            self.summary.classes or next((o.classes for o in outcomes(self.study.runs)), []),
+        )
         if "pull" not in evidence or len(classes) > MAX_COLUMNS:
             return []
         grids = []
@@ -112,6 +115,8 @@ class DiagnosisView(View):
         return [dict(client) | {"classes": " ".join(client.classes)} for client in self.summary.clients]
 
     def plots(self) -> list[Charts]:
+        if not self.cells:
+            return []
         return handovers(outcomes(self.study.runs)[0], self.study.runs[0].evidence()) + super().plots()
 
     @property
