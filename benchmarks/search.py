@@ -15,7 +15,7 @@ SPEC = {"data": "mnist", "rounds": 100, "seed": 100, "training": TRAINING, "eval
 CLIPPING, MIXING = [[], ["arc"], ["clip"]], [[], ["nnm"], ["bucketing"]]
 RULES = ["caf", "dnc", "signguard", "trimmed-mean", "meamed", "geometric-median", "centered-clipping", "multi-krum"]
 ATTACKS = [{"name": "tailored", "direction": way} for way in ("forget", "sparse", "hidden", "up", "mean")]
-FINALISTS = 4
+FINALISTS = 3
 
 
 def worst(pipeline: str, hidden: int, clients: int, bias: float, floor: float = 0) -> float:

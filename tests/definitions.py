@@ -159,7 +159,7 @@ def rlr(x, f):
 
 
 def robust(x, f):
-    return caf(arc(x, f), f)
+    return dnc(clipped(x), f)
 
 
 # Pre-aggregators

@@ -4,7 +4,6 @@ import re
 import runpy
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 
@@ -29,7 +28,7 @@ def test_the_guarded_federation_learns_where_fedavg_fails(tmp_path):
     stored = fp.load(tmp_path)
     nodes = {node.name: node for node in stored.nodes}
     assert len(nodes) == 7 and nodes["Davos"].dropped == 4 and 2 <= nodes["Fribourg"].replies < 4
-    assert np.isfinite(stored.state_dict["weight"]).all()
+    assert stored.state_dict["weight"].isfinite().all()
     verdicts = {client.id: client.verdict for client in fp.diagnose(tmp_path).clients}
     assert {name for name, verdict in verdicts.items() if verdict == "suspect"} == {"Basel", "Davos"}
     assert stored.trusted_accuracy[4] == pytest.approx(accuracy_in(log), abs=0.1)

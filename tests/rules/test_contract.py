@@ -103,7 +103,9 @@ def test_noise_is_added_to_the_aggregate():
 def test_a_search_sees_the_same_rule_as_the_server(path, name, data, copies, first):
     """Searches add rows without building a matrix, and keep the sorted columns from their second try on."""
     x, f, reference = data.draw(rounds(generic=name in GENERIC or bool(first)))
-    assume("nnm" not in first or name not in {"bulyan", "dnc", "foolsgold", "mda", "meamed", "signguard", "smea"})
+    assume(
+        "nnm" not in first or name not in {"bulyan", "dnc", "robust", "foolsgold", "mda", "meamed", "signguard", "smea"}
+    )
     pipeline, base = Pipeline(*first, table(name, f)), Updates.of(torch.from_numpy(x))
     for vector in (x[0].round(), x[1] + 1, x[2] - 16):
         joined = base.joined_by(torch.from_numpy(vector), len(x) + np.arange(copies), np.ones(copies))

@@ -5,16 +5,19 @@ from typing import ClassVar
 from fedproof.core.updates import Updates
 
 from .base import Decision, HonestMajority, ServerView
-from .clip import ARC
+from .clip import Clip
 from .pipeline import Pipeline
-from .spectral import CAF
+from .spectral import DnC
 
 
 class Robust(HonestMajority):
-    """Our recommendation where there is no trusted data: arc, then caf. It has no threshold to scale."""
+    """Our recommendation where there is no trusted data: clip, then dnc on all coordinates.
+
+    It has no threshold to scale and draws nothing. All clients count equally.
+    """
 
     name: ClassVar[str] = "robust"
     compares_pairs: ClassVar[bool] = True
 
     def combine(self, updates: Updates, server: ServerView) -> Decision:
-        return Pipeline(ARC(), CAF()).decide(updates, server)
+        return Pipeline(Clip(), DnC(coordinates=updates.d)).decide(updates, server)
