@@ -7,6 +7,7 @@ import torch
 
 import fedproof as fp
 from fedproof.attacks.base import AttackerView, Coalition, Insight
+from fedproof.attacks.rehearsal import Rehearsal
 from fedproof.core.keys import Key
 from fedproof.rules import ServerView
 from fedproof.runs.setup import set_up
@@ -40,10 +41,11 @@ def _damage(rule: fp.rules.Pipeline, honest: torch.Tensor, attack) -> float:
 
 def _ours(rule: fp.rules.Pipeline, honest: torch.Tensor) -> torch.Tensor:
     benign, f = fp.rules.Updates.of(honest), rule.choose_f(N)
-    insight = Insight(benign, benign, lambda updates: rule.decide(updates, ServerView(f)).aggregate, f)
-    return fp.attacks.ALIE(z="search").craft(
-        AttackerView(benign.take(np.arange(F)), Coalition(F, N, 10), Key(0), insight)
+    insight, rehearsal = Insight(benign, benign, None), Rehearsal(rule, ServerView(f))
+    view = AttackerView(
+        benign.take(np.arange(F)), Coalition(F, N, None), Key(0), insight, rehearsal, None, None, {}, None
     )
+    return fp.attacks.ALIE(z="search").craft(view)
 
 
 def _theirs(rule: fp.rules.Pipeline, honest: torch.Tensor) -> torch.Tensor:
