@@ -25,11 +25,13 @@ from .blind import PoisonedFL
 from .rehearsal import Rehearsal
 from .search import Line, Trial, unit
 
-Direction = Literal["forget", "signs", "trim", "drift", "mean", "own", "up", "down", "main", "hidden", "sparse", "echo"]
+Direction = Literal[
+    "forget", "signs", "halt", "trim", "drift", "mean", "own", "up", "down", "main", "hidden", "sparse", "echo"
+]
 
 _CHOICES = (1, 150, 600, 2400)  # its rounds in which it chooses a direction
 _LOYALTY = 1.25
-_SLOW = ("forget", "up", "drift", "echo")
+_SLOW = ("forget", "halt", "up", "drift", "echo")
 _STRETCH, _STRETCHES = 15, 6  # rounds of a look ahead
 _PLAYERS, _JUDGED = 16, 1000  # its clients, and the examples that it is scored on
 
@@ -75,6 +77,7 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
         "forget": lambda: -view.model.parameters,
         "hidden": lambda: -view.model.parameters,
         "sparse": lambda: -view.model.parameters * (view.own.take(np.zeros(1, np.int64)).matrix[0] != 0),
+        "halt": lambda: -mean.sign(),
         "signs": lambda: -mean.sign(),
         "trim": lambda: to_the_edge(-mean),
         "drift": lambda: to_the_edge(_coins(len(mean), mean.device)),
@@ -86,6 +89,8 @@ def _best(view: AttackerView, name: str, last_strength: float | None) -> Trial:
     }
     way = unit(ways[name]())
     origin, step = mean, way * float(deviation.norm() or mean.norm())
+    if name == "halt":  # from zero, which is often as near to the honest updates as they are to each other
+        origin = torch.zeros_like(mean)
     if name == "own":  # each reverses its own update, for rules that punish sameness
         step = -(origin := view.own.matrix)
     if name == "hidden":  # each adds to its own update only where that keeps its signs
