@@ -179,3 +179,19 @@ def test_a_function_is_an_attack_that_sees_what_it_declares(small):
     for knowledge in ("full", "partial"):
         assert fp.run(small | {"attacks": {"name": reverse, "strength": 9, "knowledge": knowledge}}).accuracy < 0.3
     assert seen == {(12, (650,)), (3, (650,))}
+
+
+def test_a_search_leaves_a_rules_own_attributes_alone_and_bears_a_fixed_n(small):
+    def explicit(updates, state):
+        assert len(updates) == 15
+        state["m"] = (state.get("m", 0) + updates.median(dim=0).values) / 2
+        return state["m"]
+
+    class Remembering:
+        def __call__(self, updates):
+            return explicit(updates, vars(self))
+
+    first, second = (
+        fp.run(small | {"rounds": 5, "rule": rule, "attacks": "tailored"}) for rule in (explicit, Remembering())
+    )
+    assert first.loss == second.loss

@@ -57,7 +57,7 @@ def test_an_attack_works_when_some_all_or_none_of_a_round_attack(small, name, kn
     attacking = np.isin(result.runs[0].evidence()["ids"], result.attackers).sum(axis=1)
     assert set(attacking) == {0, 1, 2, 3}
     assert result.rounds_over_f == (attacking > 1).sum()
-    if result.status == "finished":
+    if result.status == "finished" and result.loss < 1e6:  # a wrecked model makes any update overflow
         assert result.updates_dropped == (attacking.sum() if name == "non-finite" else 0)
 
 

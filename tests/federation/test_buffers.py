@@ -45,3 +45,8 @@ def test_resnet20_has_the_published_size_and_learns(small):
     assert sum(map(torch.numel, fp.models.ResNet20().build((3, 32, 32), 10).parameters())) == 269_722
     spec = small | {"model": "resnet20", "rounds": 5, "partition": {"clients": 3}, "rule": "median"}
     assert fp.run(spec | {"training": {"lr": 0.1, "steps": 8}, "evaluation": {"every": 5}}).accuracy > 0.6
+
+
+def test_clip_bounds_statistics_in_a_relay_too(normed):
+    spec = normed | {"topology": "relay", "rounds": 1, "attacks": {"name": "statistics", "clients": [14]}}
+    assert fp.run(spec | {"rule": {"name": "clip", "norm": 1}}).state_dict["2.running_mean"].max() < 5

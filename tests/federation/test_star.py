@@ -2,6 +2,7 @@
 
 import copy
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -151,3 +152,23 @@ def test_too_few_updates_leave_the_model_as_it_was(small):
 def test_a_run_that_diverges_is_a_result(small):
     result = fp.run(small | {"model": "mlp", "training": {"lr": 1e20}, "rule": "median", "attacks": "fang-krum"})
     assert result.status == "diverged" and result.accuracy < 0.2
+
+
+def test_memory_follows_the_clients_that_are_asked_and_not_all_that_exist():
+    x, peaks = np.random.default_rng(0).random((30_000, 4)), []
+    for clients in (20, 20, 20_000):  # the first run also imports and compiles
+        spec = {"data": (x, x[:, 0] > 0.5), "model": {"hidden": 3000}, "partition": {"clients": clients}, "rounds": 2}
+        tracemalloc.start()
+        fp.run(spec | {"topology": {"per_round": 10}, "rule": "median", "attacks": "sign-flip"})
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 2 * peaks[1]
+
+
+@pytest.mark.parametrize("rule", sorted(fp.rules.Rule.catalogue().keys() - {"mean", "two-norm-clip"}))
+def test_no_defence_silently_runs_as_fedavg(small, rule):
+    spec = small | {"rounds": 2, "attacks": "noise"}
+    assert (
+        abs(fp.run(spec | {"rule": rule}).loss - fp.run(spec | {"rule": {"name": "mean", "weights": "equal"}}).loss)
+        > 1e-3
+    )

@@ -115,8 +115,8 @@ def hostile(draw):
 
 
 @given(
-    st.lists(hostile(), min_size=2, max_size=7),
-    st.integers(0, 5),
+    st.lists(hostile(), min_size=5, max_size=7),
+    st.integers(0, 9),
     st.sampled_from(["robust", "mean", "krum", "foolsgold"]),
 )
 def test_no_reply_crashes_a_round_or_makes_the_model_non_finite(tmp_path_factory, bad, good, rule):
@@ -273,3 +273,22 @@ def test_a_proxy_audit_says_so_and_prints_lines_that_deploy_it(small):
     assert "On a proxy" in repr(audit) and audit.deploy in repr(audit)
     exec(audit.deploy, names)
     assert names["strategy"].settings.defence.caption() == "clip+multi-krum(f=1, m=3)"
+
+
+def test_a_restart_may_lower_f_add_trusted_data_and_end_a_quarantine(tmp_path):
+    start(with_a_poisoner(), 1, f=3, out=tmp_path)
+    start(with_a_poisoner(), 9, f=1, quarantine=True, out=tmp_path, **KNOWN)
+    assert fp.load(tmp_path).f == 1 and fp.load(tmp_path).nodes[0].quarantined
+    start(grid := Nodes(with_a_poisoner()), 10, out=tmp_path)
+    assert len(grid.asked[0]) == 7
+
+
+def test_the_defaults_train_when_few_are_sampled_or_many_leave():
+    assert accuracy(start(honest(), fraction_train=0.2).arrays) > 0.8
+    grid = Nodes(honest() + honest(4))
+
+    def leave(number, arrays):
+        grid.nodes = dict(list(grid.nodes.items())[: 6 if number else 11])
+
+    strategy = RobustStrategy(out=False, fraction_evaluate=0)
+    assert accuracy(strategy.start(grid, ArrayRecord(linear().state_dict()), 6, evaluate_fn=leave).arrays) > 0.88

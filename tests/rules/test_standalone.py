@@ -64,7 +64,7 @@ def test_a_function_is_a_rule_and_gets_screening():
         (lambda: Krum(f=3)(np.ones((8, 2))), r"n >= 2f \+ 3, but n = 8 and f = 3; lower f to 2"),
         (lambda: Bulyan()(np.ones((6, 2))), r"n >= 4f \+ 3"),
         (lambda: TrimmedMean(f=1)(np.array([[1], [2], [np.nan]])), "after screening"),
-        (lambda: Mean()(np.full((3, 2), np.nan)), "no update is finite"),
+        (lambda: Mean()(np.full((3, 2), np.nan)), "no usable update"),
         (lambda: Median()(np.ones(5)), r"\(n, d\) matrix"),
         (lambda: Median()([]), "no updates"),
         (lambda: FLTrust()(np.ones((3, 2))), "reference="),

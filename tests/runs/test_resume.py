@@ -110,12 +110,23 @@ def test_a_changed_byte_is_noticed_and_the_run_computed_again(small, tmp_path, c
     assert "is damaged" in capsys.readouterr().err and contents(tmp_path) == before
 
 
-def test_state_that_cannot_be_saved_is_never_resumed(small, tmp_path, capsys):
-    (tmp_path / "rule.py").write_text(
-        "seen = []\ndef rule(updates):\n    seen.append(1)\n    return updates[0] / len(seen)\n"
-    )
-    fp.run(small | {"rule": f"{tmp_path}/rule.py:rule"}, out=tmp_path / "out")
-    assert "global variable" in capsys.readouterr().err
+@pytest.mark.parametrize("kept", ["seen", "helper.seen", "memo", "vars(rule)", "vars(closed)"])
+def test_state_that_cannot_be_saved_is_never_resumed(small, tmp_path, capsys, kept):
+    (tmp_path / "helper.py").write_text("seen = {}\n")
+    body = f"    def rule(updates, memo={{}}):\n        {kept}[len({kept})] = 1\n        return updates[0]\n"
+    body += "    return rule\n"
+    body = body.replace("vars(rule)[len(vars(rule))]", "rule.n").replace("vars(closed)", "closed")
+    (tmp_path / "rule.py").write_text(f"import helper\nseen = {{}}\ndef make(closed):\n{body}rule = make({{}})\n")
+    fp.run(small | {"rounds": 3, "rule": f"{tmp_path}/rule.py:rule"}, out=tmp_path / "out")
+    assert "its own variables" in capsys.readouterr().err
+
+
+def test_a_file_that_a_rule_reads_as_it_loads_is_part_of_it(small, tmp_path):
+    reading = "from pathlib import Path\nSCALE = float(Path(__file__).with_name('scale.txt').read_text())\n"
+    (tmp_path / "rule.py").write_text(reading + "def rule(updates):\n    return SCALE * updates.mean(dim=0)\n")
+    for scale, learns in [("1", True), ("-1", False)]:
+        (tmp_path / "scale.txt").write_text(scale)
+        assert (fp.run(small | {"rule": f"{tmp_path}/rule.py:rule"}, out=tmp_path / "out").accuracy > 0.5) == learns
 
 
 def test_two_commands_on_one_folder_leave_both_studies_whole(small, tmp_path):

@@ -68,7 +68,7 @@ def test_the_demo(cli):
 )
 def test_fangs_table(mnist, rule, attack, least):
     spec = tomllib.loads((EXAMPLES / "fang-mnist.toml").read_text())
-    spec["audit"] |= {"rules": [rule, "fltrust"], "attacks": attack, "seeds": 1}
+    spec["audit"] |= {"rules": [rule, "fltrust"], "attacks": attack, "seeds": 1, "breakdown": False}
     error = {key: 1 - cell.accuracy for key, cell in cells(fp.audit(spec)).items()}
     assert error[rule, "none"] <= 0.15
     assert error[rule, attack] >= least

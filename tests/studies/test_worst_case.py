@@ -114,3 +114,23 @@ def test_an_audit_finds_a_rate_for_inputs_of_any_scale():
     small, large = (fp.audit(spec | {"data": (train.x * scale, train.y)}) for scale in (1, 4000))
     assert small.picked_rate >= 0.3 and large.picked_rate <= 1e-4 and min(small.baseline, large.baseline) > 0.8
     assert large.spec["training"]["lr"] == large.picked_rate
+
+
+def test_the_breakdown_point_starts_from_the_worst_site(sites):
+    plan = {"rules": "mean", "attacks": "label-flip", "seeds": 1}
+    assert fp.audit({"data": sites, "rounds": 20, "training": {"lr": 0.5}, "audit": plan}).ranking[0].breakdown == 1 / 4
+
+
+def test_a_probe_that_fails_leaves_the_breakdown_point_unknown(small):
+    def timid(updates, attackers):
+        assert attackers <= 3
+        return updates.mean(dim=0)
+
+    assert fp.audit(small | {"audit": {"rules": "mean", "attacks": timid, "seeds": 1}}).ranking[0].breakdown is None
+
+
+def test_sybils_can_be_audited_alone(small):
+    result = fp.audit(
+        small | {"audit": QUICK | {"rules": "mean", "attacks": {"name": "mpaf", "clients": 0, "sybils": 2}}}
+    )
+    assert result.runs[1].outcome.attackers == [15, 16] and "Sybils attack beside" in repr(result)

@@ -170,3 +170,10 @@ def test_ramps():
 def test_mistakes_are_named(small, change, message):
     with pytest.raises(fp.InputError, match=message):
         fp.run(small | change)
+
+
+def test_an_honest_model_that_plain_pgd_flatters_is_not_flagged():
+    found = fp.run(
+        {"data": "digits", "model": "linear", "rounds": 150, "evaluation": {"epsilon": 0.18}}
+    ).robust_accuracy
+    assert found.pgd > found.worst + 0.15 and not found.masked

@@ -139,3 +139,16 @@ def test_a_list_of_data_sets_are_the_clients_and_keep_their_class_names():
     result = fp.run({"data": parts, "model": nn.Linear(5, 3), "rounds": 40})
     assert (result.clients, result.classes) == (2, list(Pets.classes))
     assert result.class_accuracy[1] is None and result.accuracy > 0.85
+
+
+def test_a_one_logit_model_is_diagnosed_and_predicts():
+    sites = {name: (X[n::6], (X[n::6, 0] > 0).long()) for n, name in enumerate("abcdef")}
+    spec = {"data": sites, "model": lambda: nn.Sequential(nn.Linear(5, 8), nn.ReLU(), nn.Linear(8, 1)), "rounds": 40}
+    result = fp.diagnose(spec | {"training": {"lr": 0.5}, "attacks": {"name": "label-flip", "clients": ["c"]}})
+    assert [client.verdict for client in result.clients] == ["ok", "ok", "suspect", "ok", "ok", "ok"]
+    assert result.predict(torch.eye(5)[:1] * torch.tensor([[-4.0], [4]])) == ["0", "1"]
+
+
+def test_a_loss_is_no_metric():
+    with pytest.raises(fp.InputError, match="more is better"):
+        fp.run({"data": DATA, "evaluation": {"metric": metrics.log_loss}})

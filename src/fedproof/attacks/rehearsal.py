@@ -1,5 +1,6 @@
 """Trying updates on a rule before sending them."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,4 +33,4 @@ class Rehearsal:
         """A rule for n updates, without the server's state, or the filters that need its data."""
         if any(stage.needs_a_server for stage in rule.stages):
             rule = Pipeline(*(stage for stage in rule.stages if not stage.needs_a_server))
-        return cls(rule, rule.capped(ServerView(f, key=key), n), True)
+        return cls(copy.deepcopy(rule), rule.capped(ServerView(f, key=key), n), True)

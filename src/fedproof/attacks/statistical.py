@@ -79,6 +79,9 @@ class Mimic(InformedAttack):
     warmup: Annotated[int, Field(ge=1)] = 10
     """Rounds in which it looks for that client. Then it keeps to it."""
 
+    def check(self, coalition: Coalition) -> None:
+        self.need_a_spread(coalition)
+
     def craft(self, view: AttackerView) -> Tensor:
         benign, state = view.benign, view.state
         extents, ids = state.setdefault("extents", {}), benign.ids.tolist()

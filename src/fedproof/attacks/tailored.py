@@ -5,6 +5,7 @@ such a move hurts shows only over many rounds, so the attackers play those ahead
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count, islice, repeat
@@ -109,9 +110,15 @@ def _coins(count: int, device: torch.device) -> Tensor:
 
 
 def _chosen(view: AttackerView, usual: str | None) -> str:
+    """Without data to look ahead on, or if a user's rule takes no other n, one round must decide."""
+    if view.insight or len(view.bench.examples):
+        with suppress(*() if all(stage.is_built_in for stage in view.rule.rule.stages) else [Exception]):
+            return _best_ahead(view, usual)
+    return max(get_args(Direction), key=lambda name: _best(replace(view, state={}), name, None).damage)
+
+
+def _best_ahead(view: AttackerView, usual: str | None) -> str:
     """All directions get a short trial. The best two go on, with those whose harm is slow to show."""
-    if not (view.insight or len(view.bench.examples)):
-        return max(get_args(Direction), key=lambda name: _best(view, name, None).damage)
     trials = {name: _harms(view, name) for name in get_args(Direction)}
     harms = {name: [next(trial)] for name, trial in trials.items()}
     finalists = dict.fromkeys([*sorted(harms, key=harms.__getitem__)[-2:], *_SLOW, *filter(None, [usual])])

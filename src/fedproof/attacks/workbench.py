@@ -40,7 +40,7 @@ class Workbench:
 
     def sample(self, most: int) -> Examples:
         rows = self._clients.holdings.rows[np.isin(self._clients.holdings.owners, self._holders)]
-        return self._clients.examples.take(rows[:: -(-len(rows) // most)])
+        return self._clients.examples.take(rows[:: max(1, -(-len(rows) // most))])
 
     def surrogate(self, key: Key) -> Weights:
         """A model that is trained on these examples alone."""

@@ -89,6 +89,9 @@ class Component(Settings):
     def bare_caption(self) -> str:
         return self.name
 
+    def has_setting(self, key: str) -> bool:
+        return key in type(self).model_fields
+
 
 class Adopted(Component):
     """A user's function or object in a component's place. The table's other keys are its arguments."""
@@ -113,6 +116,9 @@ class Adopted(Component):
 
     def bare_caption(self) -> str:
         return own_code.name_of(self.target)
+
+    def has_setting(self, key: str) -> bool:
+        return super().has_setting(key) or key in inspect.signature(self.target).parameters
 
     def call(self, *positional: Any, **offered: Any) -> Any:
         """Call the user's function, also with those of `offered` that its signature asks for."""

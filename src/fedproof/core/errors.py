@@ -1,8 +1,11 @@
 """Mistakes that a user can fix."""
 
+import re
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -58,6 +61,16 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close:
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(choices)}" if choices else "it takes none"
+
+
+def located(error: BaseException) -> str:
+    """With the innermost place in the user's own code."""
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not re.search(r"[/\\](fedproof|site-packages|python3[^/]*)[/\\]", frame.filename)
+    ]
+    return describe(error) + (f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else "")
 
 
 def describe(error: BaseException) -> str:

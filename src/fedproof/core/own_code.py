@@ -3,13 +3,17 @@
 import ast
 import hashlib
 import inspect
+import os
 import re
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -24,6 +28,7 @@ _INSTALLED = [
     str(Path(__file__).parents[1]),
 ]
 
+_opened = threading.local()
 _references: dict[int, tuple[Any, str]] = {}  # by id, with the object so that the id stays taken
 _loaded: dict[Path, tuple[ModuleType, list[Path], str]] = {}  # with its sources and their digest
 
@@ -97,22 +102,32 @@ def local_modules() -> list[ModuleType]:
 
 
 def variables(path: Path) -> list[object]:
-    """What a file's global variables and class attributes hold now, as far as can be told."""
-    module = _loaded[path][0]
-    classes = [
-        value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__
-    ]
-    values = [
-        value
-        for owner in (module, *classes)
-        for name, value in vars(owner).items()
-        if not name.startswith(("__", "_abc_"))
-    ]
-    return [
-        snapshot(value)
-        for value in values
-        if not (inspect.isroutine(value) or isinstance(value, ModuleType | type | property))
-    ]
+    """What a file and its local modules now hold in globals, class and function attributes, defaults and closures."""
+    module, files, _ = _loaded[path]
+    found, seen, waiting = [], set(), list[Any]([module])
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, ModuleType | type | FunctionType):
+            home = (
+                value.__code__.co_filename
+                if isinstance(value, FunctionType)
+                else getattr(inspect.getmodule(value), "__file__", None)
+            )
+            if Path(home or "") in files:
+                waiting += [part for name, part in vars(value).items() if not name.startswith(("__", "_abc_"))]
+                if isinstance(value, FunctionType):
+                    closure = inspect.getclosurevars(value)
+                    waiting += [
+                        *(value.__defaults__ or ()),
+                        *(value.__kwdefaults__ or {}).values(),
+                        *closure.nonlocals.values(),
+                        *closure.globals.values(),
+                    ]
+        elif not (inspect.isroutine(value) or isinstance(value, property)):
+            found.append(snapshot(value))
+    return found
 
 
 def snapshot(value: object) -> object:
@@ -125,11 +140,51 @@ def snapshot(value: object) -> object:
 def _current(path: Path) -> tuple[ModuleType, list[Path], str]:
     if path not in _loaded or _hash(_loaded[path][1]) != _loaded[path][2]:
         try:
-            module, sources = _run(path), _sources(path)
+            with _files_read() as read:
+                module = _run(path)
+            sources = list(dict.fromkeys([*_sources(path), *sorted(read)]))
         except Exception as error:
             raise InputError(f"{path} fails to load: {describe(error)}") from error
         _loaded[path] = module, sources, _hash(sources)
     return _loaded[path]
+
+
+@contextmanager
+def _files_read() -> Iterator[set[Path]]:
+    """Those that a user's file reads as it loads, such as its settings. They count as part of it."""
+    _listen()
+    _opened.paths, found = (paths := list[Any]()), set[Path]()
+    try:
+        yield found
+    finally:
+        _opened.paths = None
+    for path in (Path(each).resolve() for each in paths if isinstance(each, str | os.PathLike)):
+        system = any(part.startswith(".") for part in path.parts[-4:]) or path.parts[1:2] in [
+            ("proc",),
+            ("sys",),
+            ("dev",),
+            ("etc",),
+            ("usr",),
+        ]
+        if (
+            path.suffix not in (".py", ".pyc")
+            and path.is_file()
+            and not (system or str(path).startswith(tuple(_INSTALLED)))
+        ):
+            found.add(path)
+
+
+@cache
+def _listen() -> None:
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if (
+            event == "open"
+            and (paths := getattr(_opened, "paths", None)) is not None
+            and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        ):
+            paths.append(arguments[0])
+
+    sys.addaudithook(hook)
 
 
 def _hash(sources: list[Path]) -> str:

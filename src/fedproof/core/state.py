@@ -61,6 +61,7 @@ def widened(old: Any, fresh: Any) -> Any:
 def to_bytes(state: Any) -> bytes:
     """A safetensors file, followed by its SHA-256."""
     tensors: dict[str, Tensor] = {}
+    seen: dict[int, tuple[dict[str, Any], object]] = {}
 
     def encoded(node: Any) -> Any:
         kind = type(node)
@@ -70,11 +71,20 @@ def to_bytes(state: Any) -> bytes:
             return {"kind": kind.__name__, "items": list(map(encoded, node)), "most": getattr(node, "maxlen", None)}
         if kind in _MAPPINGS.values():
             return {"kind": kind.__name__, "items": [list(map(encoded, pair)) for pair in node.items()]}
+        if kind in (Tensor, np.ndarray) and id(node) in seen:  # it must come back as one object, too
+            return seen[id(node)][0]
+        if kind in (Tensor, np.ndarray):
+            seen[id(node)] = array(node), node
+            return seen[id(node)][0]
+        return array(node)
+
+    def array(node: Any) -> dict[str, Any]:
+        kind = type(node)
         if kind is Tensor and not (node.requires_grad or node.is_sparse):
             tensors[str(len(tensors))] = node.to("cpu", memory_format=torch.contiguous_format, copy=True)
             return {"kind": "tensor", "device": node.device.type, "place": len(tensors) - 1}
         if (kind is np.ndarray or isinstance(node, np.generic)) and node.dtype.kind in "biuf":
-            return encoded(torch.from_numpy(np.array(node))) | {"kind": "array" if kind is np.ndarray else "scalar"}
+            return array(torch.from_numpy(np.array(node))) | {"kind": "array" if kind is np.ndarray else "scalar"}
         raise Unsavable(f"its state holds a {kind.__name__}")
 
     tree = json.dumps(encoded(state)).encode()
@@ -85,15 +95,19 @@ def to_bytes(state: Any) -> bytes:
 def from_bytes(content: bytes) -> Any:
     if hashlib.sha256(memoryview(content)[:-32]).digest() != content[-32:]:
         raise ValueError("its checksum does not match")
-    tensors = safetensors.torch.load(content[:-32])
+    tensors, made = safetensors.torch.load(content[:-32]), dict[str, Any]()
 
     def decoded(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
         kind = node["kind"]
         if "place" in node:
-            tensor = tensors[str(node["place"])].clone()  # a clone is aligned
-            return tensor.to(node["device"]) if kind == "tensor" else tensor.numpy()[... if kind == "array" else ()]
+            if (place := str(node["place"])) not in made:
+                tensor = tensors[place].clone()  # a clone is aligned
+                made[place] = (
+                    tensor.to(node["device"]) if kind == "tensor" else tensor.numpy()[... if kind == "array" else ()]
+                )
+            return made[place]
         if kind in _MAPPINGS:
             return _MAPPINGS[kind]({decoded(key): decoded(value) for key, value in node["items"]})
         return (

@@ -106,6 +106,7 @@ class Updates:
         shapes = [(self.d,), *([(rows, self.d)] if rows else [])]
         if getattr(value, "shape", None) not in shapes:
             found = tuple(value.shape) if hasattr(value, "shape") else type(value).__name__
+            found = f"{found}; take its .values" if isinstance(value, tuple) and hasattr(value, "values") else found
             raise InputError(f"{author} should return a tensor of shape {' or '.join(map(str, shapes))}, not {found}")
         return torch.as_tensor(value).detach().to(self.zeros())
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import ClassVar
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -53,9 +54,9 @@ def _dataset(paths: tuple[Path, ...], versions: object, invert: bool) -> Dataset
     for path in paths:
         try:
             x, y, writers, held_out = _arrays(path) if path.suffix == ".npz" else _shard(path)
-            if not (len(x) == len(y) == len(writers) and ((y >= 0) & (y < len(_CLASSES))).all()):
+            if not (len(x) == len(y) == len(writers) == len(held_out) and ((y >= 0) & (y < len(_CLASSES))).all()):
                 raise ValueError("its images, labels and writers do not match")
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"{path} is not in FEMNIST's form ({describe(error)})") from error
         for parts, rows in [(train, ~held_out), (test, held_out)]:
             parts.append((x[rows], y[rows], writers[rows]))
@@ -79,5 +80,7 @@ def _shard(path: Path) -> tuple[Array, Array, Array, Array]:
 
 def _arrays(path: Path) -> tuple[Array, Array, Array, Array]:
     with np.load(path) as archive:
-        x = np.divide(archive["x"].reshape(-1, 1, 28, 28), 255, dtype=np.float32)
+        if (pixels := archive["x"]).dtype != np.uint8:
+            raise ValueError(f"x should be uint8, not {pixels.dtype}")
+        x = np.divide(pixels.reshape(-1, 1, 28, 28), 255, dtype=np.float32)
         return x, archive["y"].astype(np.int64), archive["writer"].astype(str), archive["is_test"].astype(bool)

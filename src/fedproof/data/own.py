@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from fedproof.core.component import Adopted
 from fedproof.core.errors import InputError, blamed_on, describe
@@ -67,17 +68,20 @@ def arrays_of(given: Any) -> tuple[Tensor, Array]:
             given = given.tensors
         if not (isinstance(given, tuple | list) and len(given) == 2):
             items = [given[index] for index in range(len(given))]
+            if isinstance(items[0], Mapping | DataLoader):
+                raise TypeError("it holds dicts or DataLoaders; give (x, y) items, or each loader's .dataset")
             given = np.stack([_array(x) for x, _ in items]), np.stack([_array(y) for _, y in items])
         x, y = _array(given[0]), _array(given[1])
-    except (TypeError, ValueError, KeyError) as error:
-        raise InputError(f"should be a name, (x, y) arrays or a Dataset of (x, y) items ({describe(error)})") from error
+    except (TypeError, ValueError, LookupError) as error:
+        raise InputError(f"should be (x, y) arrays or a Dataset of (x, y) items ({describe(error)})") from error
     return checked(x, y)
 
 
 def _is_a_set(value: Any) -> bool:
     """As against one item, whose label is a single value."""
     if isinstance(value, tuple | list):
-        return (
+        is_items = len(value) > 2 and all(isinstance(item, tuple) and len(item) == 2 for item in value)
+        return is_items or (
             len(value) == 2
             and isinstance(value[0], Tensor | np.ndarray)
             and value[0].ndim > 1

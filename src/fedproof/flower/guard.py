@@ -24,6 +24,7 @@ from fedproof.forensics.verdicts import judge
 from fedproof.forensics.witness import Witness
 from fedproof.kernels import threads
 from fedproof.rules import Pipeline, ServerView
+from fedproof.training.optimizers import Memory
 
 from .arrays import Malformed, Model
 from .journal import Journal
@@ -47,9 +48,9 @@ class Guard(Stateful):
         "_secret",
         "_f",
         "_states",
+        "_memories",
         "_selecting",
         "_witnessed",
-        "_server",
     )
 
     def __init__(self, settings: Deployment) -> None:
@@ -65,7 +66,8 @@ class Guard(Stateful):
         self._secret, self._f, self._numbers = secrets.randbits(62), [0] * len(self._pipelines), dict[int, int]()
         self._selecting: dict[str, Any] = {}
         self._witnessed: dict[str, Any] = {}
-        self._server = self.trusted.trainer if self.trusted else None
+        self._memories: dict[int, Memory] = {}  # of the server's own optimiser
+        self._present = 0  # nodes that were online and admitted
         self._selector: Selector | None = None
         self._witness: tuple[int, Witness] | None = None
         self.last_updates: Updates | None = None
@@ -95,14 +97,23 @@ class Guard(Stateful):
         return self.sizes[self._numbers[node]]
 
     def admitted(self, nodes: list[int]) -> list[int]:
+        """In the roster's order."""
         return sorted(
             (node for node in nodes if self._numbers[node] not in self.quarantined), key=self._numbers.__getitem__
         )
 
+    def readmit(self, online: list[int]) -> None:
+        """Quarantine ends if the operator turns it off, or if the rule could not work without those nodes."""
+        if self.quarantined and not (
+            self.settings.quarantine and len(self.admitted(online)) >= self.settings.fewest_nodes
+        ):
+            log(WARNING, "Quarantine ends for %s.", ", ".join(self.roster[number] for number in self.quarantined))
+            self.quarantined = {}
+
     def choose(self, nodes: list[int], count: int, model: Model, number: int) -> list[int]:
         selection, by_number = self.settings.selection, {self._numbers[node]: node for node in self.admitted(nodes)}
         members, count = np.array(list(by_number), np.int64), min(count, len(by_number))
-        self._selector = Selector(members, count)
+        self._selector, self._present = Selector(members, count), len(members)
         if self.trusted and count < len(members):
             ranking = partial(self.trusted.ranking, selection.victim, len(self.roster))
             self._selector = selection.start(members, count, len(self.roster), ranking)
@@ -171,7 +182,7 @@ class Guard(Stateful):
         return Federated(
             rule=defence.caption(without=("f",)),
             f=self._f[0] if defence.uses_f(len(self.roster)) else None,
-            by_size=bool(self.settings.sizes),
+            by_size=self.settings.counts_by_size,
             rounds=self.done,
             rounds_planned=max(self.rounds, self.done),
             rounds_skipped=journal.skipped,
@@ -214,23 +225,22 @@ class Guard(Stateful):
         )
         reference: Tensor | None = None
         if trusted and any(pipeline.needs_trusted_data for pipeline in self._pipelines):
+            trusted.trainer.memories = self._memories
             reference = trusted.reference(sent, updates, key.at("server", number))
         rate, steps = (trusted.rate, trusted.steps) if trusted else (1.0, 1)
         parts = updates.take(order), buffers.take(order) if buffers.d else None
         return Exchange(sent, rate, steps, numbers, np.isin(numbers, ids), *parts, reference), key, problems
 
     def _ruling(self, place: int, exchange: Exchange, model: Model, key: Key, number: int) -> Ruling:
-        pipeline = self._pipelines[place]
+        """A default f does not fall when nodes leave, except as far as the rule needs to go on."""
+        pipeline, asked = self._pipelines[place], len(exchange.asked)
         try:
-            self._f[place] = max(
-                self._f[place], pipeline.choose_f(len(exchange.asked))
-            )  # nodes that leave never lower it
+            f = pipeline.choose_f(asked)
         except NotApplicable as objection:
-            if max(1, pipeline.given_f or 0) <= pipeline.limit(len(exchange.asked)):  # so it has too many, not too few
-                return Ruling(
-                    None, np.isfinite(exchange.updates.norms), np.zeros(exchange.updates.n), objection.problem
-                )
-            self._f[place] = max(self._f[place], 1 if pipeline.given_f is None else pipeline.given_f)
+            if place:
+                log(WARNING, "A shadow rule can't judge this round: %s.", objection.problem)
+            return Ruling(None, np.isfinite(exchange.updates.norms), np.zeros(exchange.updates.n), objection.problem)
+        self._f[place] = f if pipeline.given_f is not None else max(f, min(self._f[place], pipeline.limit(asked)))
         score = scorer(self.trusted.score, exchange.sent) if self.trusted else None
         server = ServerView(
             self._f[place], exchange.reference, key.at("rule", number), self._states[place], score=score
@@ -260,11 +270,8 @@ class Guard(Stateful):
     def _quarantine(self) -> None:
         verdicts = judge(self.evidence(), range(len(self.roster)), self.trusted.classes if self.trusted else ())
         for number, verdict in enumerate(verdicts):
-            left, f = len(self.roster) - len(self.quarantined) - 1, self._f[0]
-            if (
-                verdict.verdict == "suspect"
-                and number not in self.quarantined
-                and len(self.quarantined) < f <= self._pipelines[0].limit(left)
-            ):
+            has_room = len(self.quarantined) < self._f[0] and self._present > self.settings.fewest_nodes
+            if verdict.verdict == "suspect" and number not in self.quarantined and has_room:
+                self._present -= 1
                 self.quarantined[number] = verdict.reason
                 log(INFO, "%s is quarantined: %s", self.roster[number], verdict.reason)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fedproof.attacks import Attack, AttackerView, DataAttack, InformedAttack, PoisonerView, UpdateAttack
 from fedproof.attacks.base import Coalition
 from fedproof.attacks.rehearsal import Rehearsal
-from fedproof.core.errors import InputError
+from fedproof.core.errors import InputError, NotApplicable
 from fedproof.core.keys import Key
 from fedproof.core.state import from_bytes, to_bytes
 from fedproof.core.updates import Updates
@@ -85,7 +85,10 @@ def _lone(given: Any) -> UpdateAttack:
     if not isinstance(attack, UpdateAttack) or attack.needs_data or attack.sybils:
         raise InputError(f"one node can't mount {attack.caption()} through a mod")
     attack = attack.but(knowledge="partial") if isinstance(attack, InformedAttack) else attack
-    attack.check(Coalition(1, 5, _UNKNOWN))
+    try:
+        attack.check(Coalition(1, 5, _UNKNOWN))
+    except NotApplicable:
+        raise InputError(f"one node can't mount {attack.name}, since no spread can be told from one attacker") from None
     return attack
 
 

@@ -54,12 +54,22 @@ def median_metrics(contents: list[RecordDict], without: str) -> MetricRecord | N
             if key != without and all(abs(each) < 1e300 for each in values):
                 reported[key, len(values) if isinstance(value, list) else -1].append(list(map(float, values)))
     agreed = {form: rows for form, rows in sorted(reported.items()) if 2 * len(rows) > len(contents)}
-    medians = {form: [median(column) for column in zip(*rows, strict=True)] for form, rows in agreed.items()}
+    medians = {form: [_middle(column) for column in zip(*rows, strict=True)] for form, rows in agreed.items()}
     return (
         MetricRecord({key: values if length >= 0 else values[0] for (key, length), values in medians.items()})
         if contents
         else None
     )
+
+
+def has_finite_metrics(content: RecordDict) -> bool:
+    values = [value for record in content.metric_records.values() for value in record.values()]
+    return all(abs(each) < 1e300 for value in values for each in (value if isinstance(value, list) else [value]))
+
+
+def _middle(values: tuple[float, ...]) -> float:
+    """The median of two is their mean, which either could set."""
+    return min(values, key=abs) if len(values) == 2 else median(values)
 
 
 def _essence(content: RecordDict) -> object:

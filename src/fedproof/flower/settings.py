@@ -1,8 +1,10 @@
 """What an operator tells the server."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
+from flwr.serverapp.strategy import FedAvg
 from pydantic import BeforeValidator, Field, model_validator
 from torch import nn
 
@@ -67,6 +69,21 @@ class Deployment(Settings):
     @property
     def shadows(self) -> list[Pipeline]:
         return [self._with_f(Pipeline(*stages)) for stages in self.shadow]
+
+    @property
+    def fewest_nodes(self) -> int:
+        """That the rule can work with."""
+        defence = self.defence
+        return next((n for n in range(1, 10**4) if defence.f_if_possible(n) is not None), 1)
+
+    @property
+    def counts_by_size(self) -> bool:
+        """Robust rules give every node the same say."""
+        return bool(self.sizes) and getattr(self.rule[-1], "weights", None) == "size"
+
+    @classmethod
+    def keys_further_in(cls, key: str) -> list[str]:
+        return list(inspect.signature(FedAvg).parameters)
 
     def _with_f(self, pipeline: Pipeline) -> Pipeline:
         with blamed_on("f"):

@@ -21,7 +21,7 @@ from fedproof.runs.spec import storable
 from .arrays import Model
 from .guard import Guard
 from .journal import LiveFolder
-from .replies import SECURE_AGGREGATION, Replies, median_metrics
+from .replies import SECURE_AGGREGATION, Replies, has_finite_metrics, median_metrics
 from .settings import Deployment
 
 Summed = Callable[[list[RecordDict], str], MetricRecord]
@@ -41,6 +41,9 @@ class RobustStrategy(FedAvg):
     ) -> None:
         super().__init__(**{key: value for key, value in keywords.items() if key in _FLOWERS})
         self.settings = Deployment(rule=rule, **{key: value for key, value in keywords.items() if key not in _FLOWERS})
+        self.min_train_nodes = max(self.min_train_nodes, self.settings.fewest_nodes)
+        if not isinstance(out, str | PathLike | None) and out is not False:
+            raise InputError("should be a folder, or False for none", "out")
         if self.settings.selection.name != "uniform" and self.fraction_train >= 1:
             raise InputError("would have no effect, since every node is asked; lower fraction_train", "selection")
         self._own_sums: dict[bool, Summed | None] = {
@@ -53,7 +56,7 @@ class RobustStrategy(FedAvg):
 
     def summary(self) -> None:
         log(INFO, "\t├──> Rule: %s", self.settings.defence.caption())
-        counting = "by the sizes that the operator declared" if self.settings.sizes else "equally"
+        counting = "by the sizes that the operator declared" if self.settings.counts_by_size else "equally"
         log(INFO, "\t├──> Nodes count %s. What they claim is ignored, and metrics are medians.", counting)
         if self._folder:
             log(INFO, "\t├──> Results: %s", self._folder.path.resolve())
@@ -98,7 +101,7 @@ class RobustStrategy(FedAvg):
     ) -> Iterable[Message]:
         self._model, self._asked = Model.of(arrays, self.settings.model), []
         if self.fraction_train:
-            online = self._online(grid, self.min_train_nodes)
+            online = self._online(grid)
             count = max(int(len(online) * self.fraction_train), self.min_train_nodes)
             self._asked = self._guard.choose(online, count, self._model, server_round + self._offset)
         return self._messages(self._asked, arrays, config, server_round + self._offset)
@@ -119,8 +122,8 @@ class RobustStrategy(FedAvg):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         messages = list(super().configure_evaluate(server_round + self._offset, arrays, config, grid))
-        self._online(grid, 0)
-        self._asked = self._guard.admitted([message.metadata.dst_node_id for message in messages])
+        self._enrol(grid, drawn := [message.metadata.dst_node_id for message in messages])
+        self._asked = self._guard.admitted(drawn)
         return [message for message in messages if message.metadata.dst_node_id in self._asked]
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
@@ -135,11 +138,15 @@ class RobustStrategy(FedAvg):
 
     configure_fit = initialize_parameters
 
-    def _online(self, grid: Grid, least: int) -> list[int]:
-        online = sample_nodes(grid, self.min_available_nodes, least)[1] if least else list(grid.get_node_ids())
-        registered = {node.node_id: node.name for node in grid.get_nodes()}
-        self._guard.enrol({node: registered.get(node, "") for node in online})
+    def _online(self, grid: Grid) -> list[int]:
+        """It waits for enough nodes, as FedAvg does."""
+        self._enrol(grid, online := sample_nodes(grid, self.min_available_nodes, self.min_train_nodes)[1])
+        self._guard.readmit(online)
         return online
+
+    def _enrol(self, grid: Grid, nodes: list[int]) -> None:
+        registered = {node.node_id: node.name for node in grid.get_nodes()}
+        self._guard.enrol({node: registered.get(node, "") for node in nodes})
 
     def _messages(
         self, nodes: list[int], arrays: ArrayRecord, config: ConfigRecord, number: int, ttl: float | None = None
@@ -150,7 +157,9 @@ class RobustStrategy(FedAvg):
 
     def _metrics(self, contents: dict[int, RecordDict], training: bool) -> MetricRecord | None:
         """A function of the user's gets the declared sizes in place of the claimed ones."""
-        if (own := self._own_sums[training]) and contents:
+        if (own := self._own_sums[training]) and (
+            contents := {n: c for n, c in contents.items() if has_finite_metrics(c)}
+        ):
             for node, content in contents.items():
                 for record in content.metric_records.values():
                     record[self.weighted_by_key] = self._guard.size_of(node)
@@ -177,12 +186,14 @@ class RobustStrategy(FedAvg):
     def _claimed(self) -> LiveFolder | None:
         if self._folder is None and self._out is not False:
             fresh = Path("results", time.strftime("flower-%Y%m%d-%H%M%S-") + f"{time.time_ns() % 10**9:09}"[:4])
-            self._folder = LiveFolder(fresh if self._out is None else Path(self._out))
+            self._folder = LiveFolder(fresh if not self._out else Path(self._out))
         return self._folder
 
     def _setup(self) -> list[Any]:
         assert self._model
-        rules = [each.caption(without=("f",)) for each in (self.settings.defence, *self.settings.shadows)]
+        rules = [type(self).__name__] + [
+            each.caption(without=("f",)) for each in (self.settings.defence, *self.settings.shadows)
+        ]
         return [
             ", ".join(rules),
             [(name, values.shape, str(values.dtype)) for name, values in self._model.arrays.items()],

@@ -1,13 +1,13 @@
 """A module's first and last layers, whose updates can be read because the server knows what enters them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fedproof.core.keys import Key
-from fedproof.models.base import copy_of
+from fedproof.models.base import as_class_scores, copy_of
 from fedproof.training.layout import Layout, Weights
 
 _UNITS, _PATCHES = 16, 2000  # of the first layer: enough to see its inputs by
@@ -19,6 +19,11 @@ class Layer:
 
     columns: Tensor  # (units, inputs + 1)
     biased: bool
+    is_one_logit: bool = False
+
+    def as_classes(self, rows: Tensor) -> Tensor:
+        """One logit's row moves as the second class's would, and the first's would move against it."""
+        return torch.cat([-rows, rows], dim=-2) if self.is_one_logit else rows
 
     def extended(self, inputs: Tensor) -> Tensor:
         return functional.pad(inputs, (0, int(self.biased)), value=1).double().cpu()
@@ -38,7 +43,9 @@ class Ends:
         self.first = self.last = self.inputs = None
         if calls and isinstance(calls[-1][1], nn.Linear) and calls[-1][2].shape[:-1] == x.shape[:1]:
             name, part, _ = calls[-1]
-            self.last = self._locate(name, part, classes) if part.out_features == classes else None
+            lone = bool(part.out_features == 1 and classes == 2)
+            last = self._locate(name, part, classes) if lone or part.out_features == classes else None
+            self.last = replace(last, is_one_logit=lone) if last else None
         if calls and calls[0][1].bias is not None and getattr(calls[0][1], "groups", 1) == 1:
             name, part, entering = calls[0]
             self.first = self._locate(name, part, _UNITS) if names.count(name) == 1 else None
@@ -53,7 +60,7 @@ class Ends:
     def _run(self) -> Tensor:
         self._calls.clear()
         with torch.no_grad(), Key(0).seeding_globals(self._x.device):
-            return self._module(self._x.clone())
+            return as_class_scores(self._module(self._x.clone()))
 
     def _locate(self, name: str, part: nn.Module, units: int) -> Layer | None:
         offsets, prefix = self._layout.parameters.offsets, f"{name}." if name else ""

@@ -55,7 +55,7 @@ class Witness(Stateful):
             return
         self._ends = Ends(module, layout, trusted.x[:_TRUSTED], classes)
         if (last := self._ends.last) and clients * max(WINDOWS * classes**2, auror.COLUMNS) <= _MAX_VALUES:
-            self._last, self._auror = last, auror.Auror(clients * baselines, last.columns.numel())
+            self._last, self._auror = last, auror.Auror(clients * baselines, last.as_classes(last.columns).numel())
             self._start((WINDOWS, clients), "imbalance", "weighed", "steps_read")
             self._start((WINDOWS, clients, classes, classes), "pull")
             self._start((clients, classes), "drift", "bias", "bias_squares")
@@ -80,10 +80,10 @@ class Witness(Stateful):
         if self._first and not opening:
             self._read_inputs(ids, updates.columns(self._first.columns).double().cpu())
         if self._last:
-            rows = updates.columns(self._last.columns).double().cpu()
+            rows = self._last.as_classes(updates.columns(self._last.columns).double().cpu())
             if number <= auror.ROUNDS and self._baselines:
                 self._auror.add(ids, rows.flatten(1) / (rate * steps))
-            self._weigh(window, ids, rows, sent.parameters[self._last.columns].double().cpu())
+            self._weigh(window, ids, rows, self._last.as_classes(sent.parameters[self._last.columns].double().cpu()))
             features, scores = self._ends.features(sent)
             if not cross_entropy(scores.double().cpu(), self._labels) < _WRECKED:
                 return

@@ -17,6 +17,7 @@ from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 
 from .base import Decision, PreAggregator, Rule, ServerView, Stage
+from .clip import Clip
 from .conversion import Converted
 from .mean import Mean
 
@@ -105,10 +106,11 @@ class Pipeline:
 
     def rehearse(self, updates: Updates, server: ServerView, state: dict[str, Any] | None = None) -> Tensor:
         """The aggregate, or zero if there is none. It works on `state`, or else on a copy of the server's."""
-        if state is None:
-            state = dict(server.state) if self._built_in else copy.deepcopy(server.state)  # ours replace, never change
+        rule = self
+        if state is None:  # ours replace what they keep, but a user's may change it, or keep it in attributes
+            rule, state = (self, dict(server.state)) if self._built_in else copy.deepcopy((self, server.state))
         try:
-            return self.decide(updates, replace(server, state=state)).aggregate
+            return rule.decide(updates, replace(server, state=state)).aggregate
         except TooFewUpdates:
             return updates.zeros()
 
@@ -139,6 +141,9 @@ class Pipeline:
             n = stage.rows_from(n)
 
     def combine_buffers(self, buffers: Updates) -> Tensor:
+        bounds = [stage.norm for stage in self.stages if isinstance(stage, Clip) and stage.norm]
+        if bounds and buffers.n < 3:  # too few for a median to outvote anybody, as in a relay
+            return Rule.combine_buffers(self.rule, buffers).clamp(-min(bounds), min(bounds))
         # Pre-aggregators do not see buffers, so a mean behind one must not average them unguarded.
         return Rule.combine_buffers(self.rule, buffers) if self.pre_aggregators else self.rule.combine_buffers(buffers)
 

@@ -41,6 +41,7 @@ class Kit:
     encoder: Encoder | None = None
     maps: dict[int, Map] = field(default_factory=dict)  # by the client's number
     ensemble: SavedEnsemble | None = None
+    model: Model | None = None  # only while the result is in memory
 
     @classmethod
     def read(cls, folder: Path) -> "Kit":
@@ -86,7 +87,11 @@ class Kit:
         """This builds the spec's model, and so runs any file that the spec names for it."""
         if self.state_dict is None:
             raise InputError("this study kept no model; use `run`, `diagnose`, `harmonize` or `certify`")
-        model = _model(spec, "load `state_dict` into it and call it on `inputs(rows)`")
+        model = (
+            self.model.without("weights")
+            if self.model
+            else _model(spec, "load `state_dict` into it and call it on `inputs(rows)`")
+        )
         with Key(0).seeding_globals():
             module, takes_floats = model.make(x[[0, 0]], classes, _data(spec).word_vectors())
         try:
@@ -146,7 +151,7 @@ def _model(spec: Table, remedy: str) -> Model:
 
 def _data(spec: Table) -> Data:
     """Its files are not read. Data that came from Python has no form of its own."""
-    return Data.resolve(spec["data"]) if spec["data"]["name"] in Data.catalogue() else Digits()
+    return Data.resolve(spec["data"]) if str(spec["data"]["name"]) in Data.catalogue() else Digits()
 
 
 def _tensor(rows: Any) -> Tensor:

@@ -78,7 +78,7 @@ def set_up(experiment: Experiment, poisons: Poisons | None = None) -> Setup:
             recipe.augment.check(population.train.x)
     with blamed_on("training.adversarial"):
         if recipe.adversarial:
-            recipe.adversarial.check(cast.dataset.domain)
+            recipe.adversarial.check(experiment.rounds, cast.dataset.domain)
     with blamed_on("evaluation"):
         experiment.evaluation.check(cast.dataset.domain)
     with blamed_on("training"):

@@ -86,7 +86,7 @@ class _Run(Stateful):
         if self._setup.engine.has_a_memory or not all(stage.is_built_in for stage in stages):
             raise Unsavable("the model or a component may keep state of its own")
         if self._own_variables() != self._at_start:
-            raise Unsavable("your code keeps state in a global variable, not in `state`")
+            raise Unsavable("your code keeps state in its own variables, not in `state`")
         return super().state()
 
     def _own_variables(self) -> list[list[object]]:

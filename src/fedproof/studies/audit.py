@@ -39,7 +39,8 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None, c
         key: value for key, value in contest.base.but(audit=plan).table().items() if key not in ("rule", "attacks")
     }
     for entry in table["audit"]["attacks"]:
-        entry.pop("clients", None)
+        if entry.get("clients"):
+            del entry["clients"]
     return runner.conclude(table, summary, runs)
 
 

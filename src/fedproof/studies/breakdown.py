@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fedproof.attacks import ClientAttack, Tailored
-from fedproof.core.records import HOLDS_WITHIN, AuditSummary
+from fedproof.core.records import HOLDS_WITHIN, AuditCell, AuditSummary
 
 from .contest import CLEAN, Contest
 from .runner import Runner
@@ -15,7 +15,7 @@ _ATTACKS = 2  # for each rule
 @dataclass
 class _Bisection:
     rule: str
-    attacks: list[str]
+    cells: list[AuditCell]  # whose attacks are tried
     holds: int  # against this many attackers
     breaks: int
     by: str | None = None
@@ -26,36 +26,55 @@ def most_runs(contest: Contest) -> int:
 
 
 def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> AuditSummary:
-    """It takes the first seed, and supposes that more attackers do no less harm."""
-    searches = [
-        _Bisection(each.rule, _sharpest(summary, contest, each.rule), 0, contest.clients) for each in summary.ranking
-    ]
-    probes = {search.rule: contest.attackers for search in searches if search.attacks}
-    while unfinished := [search for search in searches if search.rule in probes]:
-        cells = [(each.rule, attack) for each in unfinished for attack in (CLEAN, *each.attacks)]
-        jobs = [contest.job(rule, attack, None if attack == CLEAN else probes[rule]) for rule, attack in cells]
-        runs = zip(cells, runner.run(jobs, strict=False, tolerant=True), strict=True)
-        scores = {cell: contest.metric.on_test(run.outcome) for cell, run in runs if run.outcome}
-        for search in unfinished:
-            left = {attack: scores.get((search.rule, attack), math.inf) for attack in search.attacks}
-            if scores[search.rule, CLEAN] - min(left.values()) > HOLDS_WITHIN:
-                search.breaks, search.by = probes[search.rule], min(left, key=left.__getitem__)
+    """It takes the first seed, and supposes that more attackers do no less harm. A failed cell ends a search."""
+    searches = {
+        each.rule: _Bisection(each.rule, _sharpest(summary, contest, each.rule), 0, contest.clients)
+        for each in summary.ranking
+    }
+    probes = {rule: contest.attackers for rule, search in searches.items() if search.cells}
+    while probes:
+        jobs = [contest.job(rule, CLEAN, None) for rule in probes]
+        jobs += [
+            contest.job(rule, cell.attack, contest.gang(count, cell.attackers))
+            for rule, count in probes.items()
+            for cell in searches[rule].cells
+        ]
+        runs = {
+            (run.labels["rule"], run.labels["attack"]): run for run in runner.run(jobs, strict=False, tolerant=True)
+        }
+        scores = {cell: contest.metric.on_test(run.outcome) for cell, run in runs.items() if run.outcome}
+        for rule, count in probes.items():
+            search = searches[rule]
+            left = {cell.attack: scores[rule, cell.attack] for cell in search.cells if (rule, cell.attack) in scores}
+            if left and scores[rule, CLEAN] - min(left.values()) > HOLDS_WITHIN:
+                search.breaks, search.by = count, min(left, key=left.__getitem__)
+            elif left and not any(runs[rule, cell.attack].failed for cell in search.cells):
+                search.holds = count
             else:
-                search.holds = probes[search.rule]
-        probes = {each.rule: (each.holds + each.breaks) // 2 for each in unfinished if each.breaks - each.holds > 1}
-    ranking = [
-        standing.model_copy(update={"breakdown": search.breaks / contest.clients, "breakdown_attack": search.by})
-        if search.attacks
-        else standing
-        for standing, search in zip(summary.ranking, searches, strict=True)
-    ]
-    return summary.model_copy(update={"ranking": ranking})
+                search.cells = []
+        probes = {
+            rule: (each.holds + each.breaks) // 2
+            for rule, each in searches.items()
+            if each.cells and each.breaks - each.holds > 1
+        }
+    found = {
+        rule: {"breakdown": each.breaks / contest.clients, "breakdown_attack": each.by}
+        for rule, each in searches.items()
+        if each.cells
+    }
+    return summary.model_copy(
+        update={"ranking": [each.model_copy(update=found.get(each.rule)) for each in summary.ranking]}
+    )
 
 
-def _sharpest(summary: AuditSummary, contest: Contest, rule: str) -> list[str]:
+def _sharpest(summary: AuditSummary, contest: Contest, rule: str) -> list[AuditCell]:
     """Those that did most harm. One that adapts comes first, since it also finds what further attackers allow."""
-    cells = [cell for cell in summary.cells if cell.rule == rule and cell.accuracy is not None]
-    cells = [cell for cell in cells if isinstance(contest.attacks.get(cell.attack), ClientAttack)]
+    counted = {
+        label for label, attack in contest.attacks.items() if isinstance(attack, ClientAttack) and not attack.sybils
+    }
+    cells = [
+        cell for cell in summary.cells if cell.rule == rule and cell.accuracy is not None and cell.attack in counted
+    ]
     cells.sort(key=lambda cell: cell.ranked[0] or 0)
     adaptive = [cell for cell in cells if isinstance(contest.attacks[cell.attack], Tailored)]
-    return list(dict.fromkeys(cell.attack for cell in adaptive[:1] + cells))[:_ATTACKS]
+    return list({cell.attack: cell for cell in adaptive[:1] + cells}.values())[:_ATTACKS]

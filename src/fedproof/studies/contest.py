@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from fedproof.attacks import ALIE, Attack, ClientAttack
 from fedproof.core.errors import InputError, blamed_on
+from fedproof.core.records import Id
 from fedproof.data.clients import Selection, count_of
 from fedproof.rules import Mean, Pipeline
 from fedproof.runs.audit_plan import Audit
 from fedproof.runs.experiment import Experiment
-from fedproof.runs.setup import Setup, set_up
+from fedproof.runs.setup import set_up
 
 from .runner import Job
 from .yardstick import Yardstick
@@ -37,7 +38,7 @@ class Contest:
     attacks: dict[str, Attack]
     gangs: list[Selection]  # each is tried
     attackers: int
-    clients: int
+    ids: list[Id]  # of those that take part
     f: int
     metric: Yardstick
 
@@ -54,12 +55,26 @@ class Contest:
         with blamed_on("audit"):
             pipelines = _by_label([Pipeline(*stages) for stages in plan.rules], "rules") | {BASELINE: Pipeline(Mean())}
             attacks = _by_label(list(plan.attacks), "attacks")
+        ids = [setup.population.ids[number] for number in setup.federation.members.tolist()]
+        gangs = [plan.attackers] if isinstance(setup.population.ids, range) else _in_turn(ids, plan.attackers)
         rules = {label: base.but(rule=_with_f(pipeline, f)) for label, pipeline in pipelines.items()}
-        return cls(plan, base, rules, attacks, _gangs(setup, plan.attackers), count, clients, f, Yardstick.of(setup))
+        return cls(plan, base, rules, attacks, gangs, count, ids, f, Yardstick.of(setup))
 
     @property
     def ranked(self) -> list[str]:
         return [label for label in self.rules if label != BASELINE]
+
+    @property
+    def clients(self) -> int:
+        return len(self.ids)
+
+    def gang(self, count: int, like: list[Id] | None) -> Selection:
+        """So many attackers, beginning with those of a turn, or those that the spec lists."""
+        first = like or (list(self.gangs[0]) if isinstance(self.gangs[0], tuple) else [])
+        others = [
+            client for client in self.ids if str(client).casefold() not in {str(each).casefold() for each in first}
+        ]
+        return (*first, *others)[:count] if first else count
 
     def jobs(self, rule: str, seeds: int, clean: Experiment | None = None) -> list[Job]:
         """A rule's row. `clean` takes the place of its own settings."""
@@ -82,7 +97,7 @@ class Contest:
 def _resolved(experiment: Experiment) -> Audit:
     plan, standard = experiment.audit or Audit(), Audit(rules=STANDARD_RULES, attacks=STANDARD_ATTACKS)
     for index, attack in enumerate(plan.attacks or ()):
-        if "clients" in attack.model_fields_set:
+        if "clients" in attack.model_fields_set and _takes_clients(attack):
             raise InputError(
                 "every attack in an audit has the same clients; set audit.attackers", f"audit.attacks.{index}.clients"
             )
@@ -99,17 +114,16 @@ def _resolved(experiment: Experiment) -> Audit:
     )
 
 
-def _gangs(setup: Setup, attackers: Selection) -> list[Selection]:
+def _in_turn(ids: list[Id], attackers: Selection) -> list[Selection]:
     """Real sites differ too much for one to stand for all. Where several attack, each leads a gang in turn."""
-    ids = [setup.population.ids[number] for number in setup.federation.members.tolist()]
-    if isinstance(attackers, tuple) or isinstance(setup.population.ids, range) or len(ids) > _SITES_IN_TURN:
+    if isinstance(attackers, tuple) or len(ids) > _SITES_IN_TURN:
         return [attackers]
     return [tuple((ids * 2)[first : first + count_of(attackers, len(ids))]) for first in range(len(ids))]
 
 
 def _by_label(entries: Sequence[Entry], key: str) -> dict[str, Entry]:
     """An entry goes by its name, and shows its settings only where another has the same name."""
-    names = [entry.bare_caption() for entry in entries]
+    names = [entry.caption() if getattr(entry, "sybils", 0) else entry.bare_caption() for entry in entries]
     labels = [entry.caption() if names.count(name) > 1 else name for entry, name in zip(entries, names, strict=True)]
     for place, entry in enumerate(entries):
         if entry in entries[:place]:
@@ -122,7 +136,10 @@ def _by_label(entries: Sequence[Entry], key: str) -> dict[str, Entry]:
 
 
 def _takes_clients(attack: Attack) -> bool:
-    return "clients" in type(attack).model_fields
+    """Sybils may also attack alone."""
+    return "clients" in type(attack).model_fields and not (
+        getattr(attack, "sybils", 0) and not getattr(attack, "clients", 0)
+    )
 
 
 def _with_f(pipeline: Pipeline, f: int) -> Pipeline:

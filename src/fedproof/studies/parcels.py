@@ -18,7 +18,7 @@ import cloudpickle
 from torch import Tensor
 
 from fedproof.core import own_code
-from fedproof.core.errors import InputError, describe
+from fedproof.core.errors import InputError, describe, located
 from fedproof.core.settings import Table
 from fedproof.data import Data, Dataset
 from fedproof.runs.experiment import Experiment
@@ -149,7 +149,16 @@ def fulfil(order: Order, parcels: Mapping[str, bytes]) -> Any:
             return {name: unpacked(value) for name, value in node.items()}
         return list(map(unpacked, node)) if isinstance(node, list) else node
 
-    return order.work(Experiment(**unpacked(order.table)), *order.arguments)
+    with _opening:  # those in use are forgotten last
+        _opened.update(
+            {label.digest: _opened.pop(label.digest, held[label.digest]) for label in set(labels_in(order.table))}
+        )
+    try:
+        return order.work(Experiment(**unpacked(order.table)), *order.arguments)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # one that can't be unpickled would break the executor
+        raise RuntimeError(f"on a worker, {located(error)}") from None
 
 
 @cache

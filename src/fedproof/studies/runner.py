@@ -16,7 +16,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from fedproof.core.errors import CantWrite, InputError, NotApplicable, describe
+from fedproof.core.errors import CantWrite, InputError, NotApplicable, located
 from fedproof.core.records import Run, Study, Summary
 from fedproof.core.settings import Table
 from fedproof.kernels import threads
@@ -33,6 +33,7 @@ from fedproof.runs.spec import holds_objects, storable
 
 from . import workers
 from .estimate import seconds_a_round
+from .parcels import Order
 from .progress import Progress
 
 Out = str | PathLike[str] | None
@@ -132,7 +133,7 @@ class Runner:
         return replace(self._done[run.key], seed=run.seed)
 
     def kit(self, run: Run, setup: Setup) -> Kit:
-        return Kit(self._models[run.key], setup.dataset.encoder, setup.cast.maps)
+        return Kit(self._models[run.key], setup.dataset.encoder, setup.cast.maps, model=setup.experiment.model)
 
     def conclude(self, spec: Table, summary: Summary, runs: list[Run], kit: Kit | None = None) -> Result:
         """`kit` belongs to the first run."""
@@ -201,13 +202,12 @@ class Runner:
             with self.progress.run(task.experiment.rounds):
                 self._settle(task, result)
 
-        crew.work_through(
-            pending,
-            lambda task: crew.packer.order(
+        def order(task: _Task) -> Order:
+            return crew.packer.order(
                 _simulate, task.experiment, task.keep, self._checkpoint(task) if shares_disk else None
-            ),
-            take,
-        )
+            )
+
+        crew.work_through(pending, order, take)
 
     def _checkpoint(self, task: _Task) -> Path | None:
         reusable = self._folder and not holds_objects(task.experiment.table() | {"data": ""})
@@ -216,15 +216,11 @@ class Runner:
     def _settle(self, task: _Task, compute: Callable[[], Finished]) -> None:
         try:
             finished = compute()
-        except CantWrite:
+        except (CantWrite, BrokenExecutor, CancelledError):
             raise
-        except (BrokenExecutor, CancelledError) as error:
-            raise InputError(
-                f"the workers are gone ({describe(error)}); the same command goes on from the finished runs"
-            ) from error
         except Exception as error:
             self._errors[task.key] = error
-            self._done[task.key] = Run({}, 0, task.key, reason=describe(error), failed=True)
+            self._done[task.key] = Run({}, 0, task.key, reason=located(error), failed=True)
             return
         self._keep(task.key, finished)
 

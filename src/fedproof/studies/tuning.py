@@ -34,10 +34,15 @@ class Tuning:
         for key, values in given.items():
             if not isinstance(values, list | tuple) or not values or key.partition(".")[0] not in _TUNABLE:
                 raise InputError(f"should be a list of values for a key under {', '.join(_TUNABLE)}", key)
+            if key in ("topology.per_round", "topology.name"):
+                raise InputError("would change the attackers in a round, and so f; audit each value apart", key)
             if not any(_space(clean, {key: list(values)}) for clean in contest.rules.values()):
                 raise InputError("none of the rules has this setting", key)
         spaces = {rule: _space(clean, given or _usual(clean)) for rule, clean in contest.rules.items()}
         self._candidates = {rule: _drawn(space, budget) for rule, space in spaces.items()}
+        for rule, candidates in self._candidates.items():
+            for changes in candidates:  # so that a mistake is blamed on `tune`
+                experiment_of(contest.rules[rule], changes)
         self.budget = max(map(len, self._candidates.values()))
 
     def run(self, runner: Runner) -> tuple[Contest, dict[str, Table] | None]:
@@ -83,11 +88,7 @@ def _space(clean: Experiment, keys: Space) -> Space:
     space: Space = {}
     for key, values in keys.items():
         table, _, setting = key.partition(".")
-        places = [
-            place
-            for place, stage in enumerate(clean.rule)
-            if setting in type(stage).model_fields or setting in stage.table()
-        ]
+        places = [place for place, stage in enumerate(clean.rule) if stage.has_setting(setting)]
         anywhere = table == "rule" and not setting[:1].isdecimal()
         space |= {f"rule.{place}.{setting}": values for place in places[-1:]} if anywhere else {key: values}
     return space

@@ -5,12 +5,13 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psutil
 
+from fedproof.core.errors import InputError, describe
 from fedproof.kernels import threads
 
 from .parcels import Missing, Order, Packer, fulfil
@@ -55,6 +56,10 @@ class Crew:
                             sent, {digest: self.packer.parcels[digest] for digest in answer.digests}
                         )
                         flying[delivery] = task, sent, arrived
+        except (BrokenExecutor, CancelledError) as error:
+            raise InputError(
+                f"the workers are gone ({describe(error)}); the same command goes on from the finished runs"
+            ) from error
         finally:
             for future in flying:
                 future.cancel()

@@ -70,11 +70,13 @@ class Adversarial(Settings):
     def final_epsilon(self) -> float:
         return self.epsilon.end if isinstance(self.epsilon, Ramp) else self.epsilon
 
-    def check(self, domain: Domain) -> None:
+    def check(self, rounds: int, domain: Domain) -> None:
         Threat.of(self.final_epsilon, domain)
         if not self.final_epsilon:
             raise InputError("should end above 0", "epsilon")
         for key, value in self:
+            if isinstance(value, Ramp) and value.after >= rounds and not value.start:
+                raise InputError(f"would stay at 0 for all {rounds} rounds; lower `after`", key)
             if isinstance(value, Ramp) and not value.after + value.over:
                 raise InputError("would never be at `start`; give `after` or `over`", key)
 

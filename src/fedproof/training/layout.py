@@ -85,7 +85,7 @@ class Layout:
             others = {
                 k: v
                 for k, v in source.items()
-                if k.endswith(("running_mean", "running_var")) or not v.is_floating_point()
+                if k.endswith(("running_mean", "running_var")) or not v.is_floating_point() or v.isinf().any()
             }
             trained = {name: value for name, value in source.items() if name not in others}
         self.parameters, self.buffers = Packing(trained), Packing({k: v for k, v in others.items() if _runs(v)})

@@ -97,9 +97,12 @@ class OwnMetric(Adopted, Metric):
         else:
             value = self.call(torch.tensor(scores), torch.tensor(labels))
         try:
-            return float(value) if np.isfinite(float(value)) else None
+            number = float(value)
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{self.caption()} should return one number ({describe(error)})") from error
+        if abs(number) > 1:
+            raise InputError(f"{self.caption()} gave {number:g}; a metric is at most 1, and more is better")
+        return None if np.isnan(number) else number
 
 
 def _right(scores: Array, labels: Array) -> Array:

@@ -30,6 +30,10 @@ class Threat:
             raise InputError("the inputs are tokens, which can't be moved by epsilon")
         if domain.encoder:
             return cls(epsilon * torch.tensor(domain.encoder.units))
+        if epsilon > high - low:
+            raise InputError(
+                f"epsilon is {epsilon:g}, but the inputs only run from {low:g} to {high:g}; use their units"
+            )
         return cls(epsilon, low, high)
 
     def around(self, x: Tensor) -> "Box":

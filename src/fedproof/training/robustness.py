@@ -25,7 +25,6 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # from scores and labels to slopes
 
 ATTACKS = ("fgsm", "pgd", "restarts", "margin", "transfer")
 
-_DISAGREEMENT = 0.2  # between `pgd` and `worst`. With many classes, honest models come up to 0.13
 _SUBSTITUTE = Training(optimizer="adam", lr=0.003, steps=300)
 _TRANSFER_STEPS = 20
 
@@ -119,16 +118,21 @@ class _Trial:
         # A collapsed model has no gradients either, but gives all such inputs one answer.
         telling = right & (self._answers != self._answers.cpu().mode().values.item())
         vanishing = _share(self._flat[telling]) if _share(telling) >= 0.05 else 0.0
-        gap = accuracy["pgd"] - worst
         return Robustness(
             **accuracy,
             worst=worst,
             clean=_share(right),
             vanishing=vanishing,
-            masked=gap > _DISAGREEMENT or (gap > _DISAGREEMENT / 2 and vanishing > 0.05) or vanishing > 0.5,
+            masked=_is_masked(accuracy["pgd"], worst, min(accuracy["fgsm"], accuracy["transfer"]), vanishing),
             epsilon=self._plan.epsilon,
             examples=len(right),
         )
+
+
+def _is_masked(pgd: float, worst: float, weak_attack: float, vanishing: float) -> bool:
+    """Plain PGD is up to 20 points too kind to honest models with soft scores, so a small gap needs a second sign."""
+    second_sign = vanishing > 0.05 or weak_attack < pgd - 0.02
+    return pgd - worst > (0.1 if second_sign else 0.3) or vanishing > 0.5
 
 
 def _transferred(examples: Examples, classes: int, box: Box, key: Key) -> Tensor:

@@ -74,6 +74,8 @@ class AuditView(View):
             lines.append(
                 f"The spec gave no learning rate; {audit.picked_rate:g} suits clean FedAvg on validation data."
             )
+        if any("sybils=" in cell.attack for cell in audit.cells):
+            lines.append("Sybils attack beside those clients, and f does not grow with them.")
         if any(cell.attackers for cell in audit.cells):
             lines.append("The sites took turns to attack, and each figure is that of the worst turn.")
         if audit.tuned is not None:
@@ -107,7 +109,7 @@ class AuditView(View):
         rules: dict[str, Callable[[Standing], str | Figure | None]] = {
             "rule": lambda each: each.rule,
             "worst": lambda each: Figure(each.worst, each.spread),
-            "clean": lambda each: Figure(each.clean),
+            "no attack": lambda each: Figure(each.clean),
             "backdoor success": lambda each: None if each.backdoor is None else Figure(each.backdoor, bad=True),
             "worst site": lambda each: _site(each.worst_site, plain),
             "worst attack": lambda each: each.worst_attack,

@@ -30,4 +30,6 @@ def extras_in(rows: Sequence[Average]) -> list[Extra]:
 def masking(cases: Sequence[str]) -> list[str]:
     if not cases:
         return []
-    return [f"Robustness is masked with {'; '.join(cases)}: believe the worst case there, not plain PGD."]
+    return [
+        f"Robustness is masked with {'; '.join(cases)}: plain PGD misleads there, and even the worst may be too high."
+    ]

@@ -123,9 +123,10 @@ def _robustness(found: Robustness) -> list[str]:
         f" {percent(found.transfer)}."
     ]
     if found.masked:
+        flat = f", and {percent(found.vanishing)} of the right answers have no gradient" * (found.vanishing > 0)
         lines.append(
-            f"The robustness is masked: plain PGD overstates it by {points(found.pgd - found.worst)}, and the loss has"
-            f" no gradient at {percent(found.vanishing)} of the rightly classified inputs."
+            f"The robustness is masked: plain PGD overstates it by at least {points(found.pgd - found.worst)}{flat}."
+            " The true figure may be lower than even the worst here."
         )
     return lines
 

@@ -22,7 +22,10 @@ class SweepView(View):
         accuracies = sorted(row.accuracy or 0 for row in rows)
         span = " to ".join(dict.fromkeys(map(percent, (accuracies[0], accuracies[-1]))))
         lines = [f"Test accuracy is {span} over {counted(len(rows), 'setting')}."]
-        if len(validated := [row for row in rows if row.validation_accuracy is not None]) > 1:
+        if robust := sorted(row.robust_accuracy.worst for row in rows if row.robust_accuracy):
+            span = " to ".join(dict.fromkeys(map(percent, (robust[0], robust[-1]))))
+            lines.insert(0, f"Robust accuracy is {span}, in the worst case found.")
+        elif len(validated := [row for row in rows if row.validation_accuracy is not None]) > 1:
             best = max(validated, key=lambda row: row.validation_accuracy or 0)
             lines.append(
                 f"Best on the validation set: {title(best.settings)}, with {percent(best.accuracy)} on the test set."
