@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import attacks, data, federation, forensics, models, rules, training
     from .core.errors import InputError
+    from .reproductions.study import reproduce
     from .runs.catalogue import entries as list  # noqa: F401
     from .runs.catalogue import init
     from .runs.experiment import Experiment
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Experiment", "InputError", "Result", "attacks", "audit", "certify", "data", "diagnose", "federation",
-    "forensics", "harmonize", "init", "load", "models", "report", "robustness", "rules", "run", "sweep", "training",
+    "forensics", "harmonize", "init", "load", "models", "report", "reproduce", "robustness", "rules", "run", "sweep",
+    "training",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `fedproof --help` does not wait for torch.
@@ -38,6 +40,7 @@ _HOMES = {
     "list": "runs.catalogue:entries",
     "load": "runs.result:load",
     "report": "runs.result:report",
+    "reproduce": "reproductions.study:reproduce",
     "robustness": "studies.robustness:robustness",
     "run": "studies.single:run",
     "sweep": "studies.sweep:sweep",

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -39,6 +40,11 @@ class Options:
     ] = None
     cluster: Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")] = None
     as_json: AsJson = False
+
+    def parsed(self) -> dict[str, Any]:
+        from fedproof.runs.spec import parse_change
+
+        return dict(map(parse_change, self.changes or ()))
 
 
 _NO_OPTIONS = Options()
@@ -108,6 +114,28 @@ def predict(
 
 
 @app.command(sort_key=7)
+def reproduce(
+    name: str,
+    /,
+    *,
+    scale: Annotated[Literal["quick", "paper"], Parameter(help="Minutes, or the published settings.")] = "quick",
+    only: Annotated[list[str] | None, Parameter(help="Run only this part. Repeatable.")] = None,
+    seeds: Annotated[int | None, Parameter(help="Seeds for each part.")] = None,
+    copy: Annotated[Path | None, Parameter(help="Run nothing, but copy the study's spec files to this folder.")] = None,
+    options: Options = _NO_OPTIONS,
+) -> None:
+    """Run a published study and test its claims: ucm, fang, fltrust, ensemble, network, p2p, fat or diversity."""
+    from fedproof.reproductions.plan import Plan
+
+    plan = Plan.of(name)
+    if copy:
+        files = list(map(str, plan.copy_to(copy)))
+        return print(json.dumps({"files": files}) if options.as_json else "\n".join(files))
+    study = partial(fedproof.reproduce, name, scale=scale, only=only or (), seeds=seeds, changes=options.parsed())
+    _carry_out(study, f"{plan.name}-reproduce", options)
+
+
+@app.command(sort_key=8)
 def report(
     folder: Path,
     /,
@@ -123,7 +151,7 @@ def report(
     _present(result, path, as_json)
 
 
-@app.command(name="list", sort_key=8)
+@app.command(name="list", sort_key=9)
 def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
     """List what a spec can hold, or describe one NAME or kind."""
     from fedproof.runs.catalogue import entries
@@ -137,7 +165,7 @@ def catalogue(name: str | None = None, /, *, as_json: AsJson = False) -> None:
         show(found)
 
 
-@app.command(sort_key=9)
+@app.command(sort_key=10)
 def init(path: Path = Path("spec.toml"), /) -> None:
     """Write a commented spec to start from."""
     written = fedproof.init(path)
@@ -145,17 +173,20 @@ def init(path: Path = Path("spec.toml"), /) -> None:
 
 
 def _compute(study: Callable[..., "Result"], spec: Path, options: Options) -> None:
-    from fedproof.runs.folder import REPORT
-    from fedproof.runs.spec import changed, parse_change, table_of
+    from fedproof.runs.spec import changed, table_of
+    from fedproof.studies.changes import check_effect
 
-    from .changes import check_effect
-
-    changes = dict(map(parse_change, options.changes or ()))
-    table = changed(table_of(spec), changes)
+    table = changed(table_of(spec), changes := options.parsed())
     check_effect(changes, table, study.__name__)
-    out = options.out or Path("results") / f"{spec.stem}-{study.__name__}"
+    _carry_out(partial(study, table), f"{spec.stem}-{study.__name__}", options)
+
+
+def _carry_out(study: Callable[..., "Result"], name: str, options: Options) -> None:
+    from fedproof.runs.folder import REPORT
+
+    out = options.out or Path("results") / name
     with redirect_stdout(sys.stderr):  # the user's own code may print
-        result = study(table, out=out, progress=True, cluster=options.cluster)
+        result = study(out=out, progress=True, cluster=options.cluster)
     _present(result, out / REPORT, options.as_json)
     if result.failures:
         print(

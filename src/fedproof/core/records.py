@@ -17,6 +17,8 @@ Verdict = Literal["ok", "different", "suspect", "unknown"]
 Knowledge = Literal["partial", "full", "network"]
 EnsembleKind = Literal["sampled", "exact", "groups"]
 
+Scale = Literal["quick", "paper"]
+
 HOLDS_WITHIN = 0.1  # a rule that loses more is broken
 
 # What the server saw. docs/results.md lists the arrays.
@@ -335,8 +337,52 @@ class Federated(Record):
     trusted_accuracy: dict[int, float]  # by round
 
 
+class Measured(Record):
+    row: str
+    column: str
+    ours: float
+    published: float | None
+
+
+class Comparison(Record):
+    """A table of a reproduction."""
+
+    name: str
+    title: str
+    cells: list[Measured]
+    is_share: bool
+    bad: bool  # a high value is bad
+    across: str | None  # what the columns are, if they are numbers
+
+
+class Check(Record):
+    test: str
+    measured: float
+    holds: bool
+
+
+class Finding(Record):
+    claim: str
+    holds: bool  # all of its checks do
+    checks: list[Check]
+
+
+class Reproduction(Record):
+    command: Literal["reproduce"] = "reproduce"
+    name: str
+    title: str
+    citation: str
+    caveat: str | None
+    scale: Scale
+    findings: list[Finding]
+    untested: list[str]  # claims whose runs were not all made
+    tables: list[Comparison]
+    reduced: dict[str, list[str]]  # for each part that ran, how it differs from the published settings
+    left_out: dict[str, str]  # parts whose data is missing
+
+
 Summary = Annotated[
-    Federated | Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony | Certification,
+    Federated | Reproduction | Outcome | AuditSummary | SweepSummary | Diagnosis | Harmony | Certification,
     Field(discriminator="command"),
 ]
 

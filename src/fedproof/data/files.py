@@ -110,7 +110,10 @@ def files_of(given: str | tuple[str, ...] | dict[str, str] | None) -> Files:
 
 
 def _matches(pattern: Path) -> list[Path]:
-    found = [pattern] if pattern.exists() else sorted(map(Path, glob.glob(str(pattern))))  # noqa: PTH207
+    """In the working directory, or else under $FEDPROOF_DATA."""
+    places = filter(None, [pattern, published.folder(str(pattern))])
+    candidates = ([place] if place.exists() else sorted(map(Path, glob.glob(str(place)))) for place in places)  # noqa: PTH207
+    found = next(filter(None, candidates), [])
     if not found or not all(path.is_file() for path in found):
         raise InputError(
             f"there is no file {pattern}{'; for a folder, write a pattern such as sites/*.csv' * bool(found)}"

@@ -123,6 +123,16 @@ class IID(Drawn):
 
     name: ClassVar[str] = "iid"
 
+    size: Count | None = None
+    """Examples for each client; the rest go unused. Left out: all are used."""
+
+    def divide(self, dataset: Dataset, rows: Array, key: Key) -> Holdings:
+        if self.size:
+            if (wanted := self.size * self.clients) > len(rows):
+                raise InputError(f"the clients would need {wanted:,} examples, but there are {len(rows):,}", "size")
+            rows = key.at("used").numpy().choice(rows, wanted, replace=False)
+        return super().divide(dataset, rows, key)
+
     def owners(self, labels: Array, classes: int, random: Generator) -> Array:
         return np.arange(len(labels)) % self.clients
 

@@ -2,7 +2,7 @@
 
 from .base import Model
 from .resnet import ResNet20
-from .standard import CNN, MLP, LeNet, Linear, StridedCNN
+from .standard import CNN, MLP, ConvNet, LeNet, Linear, StridedCNN
 from .text import TextCNN
 
-__all__ = ["CNN", "MLP", "LeNet", "Linear", "Model", "ResNet20", "StridedCNN", "TextCNN"]
+__all__ = ["CNN", "MLP", "ConvNet", "LeNet", "Linear", "Model", "ResNet20", "StridedCNN", "TextCNN"]

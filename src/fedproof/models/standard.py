@@ -2,15 +2,18 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 from torch import nn
 
 from fedproof.core.errors import InputError
-from fedproof.core.settings import OneOrMore
+from fedproof.core.settings import Decay, OneOrMore
 
 from .base import Model
+
+Width = Annotated[int, Field(ge=1, le=16384)]
+Layers = tuple[Width | Literal["pool"], ...]
 
 
 class Linear(Model):
@@ -27,7 +30,7 @@ class MLP(Model):
 
     name: ClassVar[str] = "mlp"
 
-    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], OneOrMore] = (100,)
+    hidden: Annotated[tuple[Width, ...], OneOrMore] = (100,)
     """The widths of the hidden layers."""
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -40,7 +43,7 @@ class LeNet(Model):
     name: ClassVar[str] = "lenet"
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
-        layers, features = _convolutions(self.name, shape, filters=(6, 16), size=5)
+        layers, features = _convolutions(self.name, shape, (6, "pool", 16, "pool"), size=5)
         return nn.Sequential(*layers, *_dense(features, 120, 84, classes))
 
 
@@ -53,8 +56,25 @@ class CNN(Model):
     name: ClassVar[str] = "cnn"
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
-        layers, features = _convolutions(self.name, shape, filters=(30, 50), size=3)
-        module = nn.Sequential(*layers, *_dense(features, 100, classes))
+        return ConvNet().build(image_shape(self.name, shape), classes)
+
+
+class ConvNet(Model):
+    """3x3 convolutions and 2x2 max-pooling in any order, then fully connected layers, with Xavier initialisation."""
+
+    name: ClassVar[str] = "convnet"
+
+    layers: Layers = (30, "pool", 50, "pool")
+    """For each convolution its number of filters, or "pool"."""
+    dropout: Decay = 0.0
+    """The share of their outputs that is dropped."""
+    hidden: Annotated[tuple[Width, ...], OneOrMore] = (100,)
+    """The widths of the hidden layers."""
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        layers, features = _convolutions(self.name, shape, self.layers, size=3)
+        layers += [nn.Dropout(self.dropout)] * bool(self.dropout)
+        module = nn.Sequential(*layers, *_dense(features, *self.hidden, classes))
         for parameter in module.parameters():
             nn.init.xavier_uniform_(parameter) if parameter.ndim > 1 else nn.init.zeros_(parameter)
         return module
@@ -89,13 +109,16 @@ def _dense(*widths: int) -> list[nn.Module]:
     return [nn.Flatten(), *layers[:-1]]
 
 
-def _convolutions(
-    name: str, shape: tuple[int, ...], filters: tuple[int, int], size: int
-) -> tuple[list[nn.Module], int]:
-    channels, height, width = image_shape(name, shape)
-    padding = 0 if min(height, width) >= 20 else size // 2  # a small image would shrink to nothing
+def _convolutions(name: str, shape: tuple[int, ...], plan: Layers, size: int) -> tuple[list[nn.Module], int]:
+    channels, *sides = image_shape(name, shape)
+    padding = 0 if min(sides) >= 20 else size // 2  # a small image would shrink to nothing
     layers: list[nn.Module] = []
-    for pair in pairwise((channels, *filters)):
-        layers += [nn.Conv2d(*pair, size, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
-        height, width = ((side + 2 * padding - size + 1) // 2 for side in (height, width))
-    return layers, filters[-1] * height * width
+    for filters in plan:
+        if filters == "pool":
+            layers, sides = [*layers, nn.MaxPool2d(2)], [side // 2 for side in sides]
+        else:
+            layers += [nn.Conv2d(channels, filters, size, padding=padding), nn.ReLU()]
+            channels, sides = filters, [side + 2 * padding - size + 1 for side in sides]
+    if min(sides) < 1:
+        raise InputError(f"these layers leave nothing of images of shape {shape}; use fewer")
+    return layers, channels * math.prod(sides)

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#222222"]
-_PERCENTAGES = "test accuracy", "share of test inputs", "certified accuracy", "accuracy on trusted data"
-_ACCURACY, SHARE, CERTIFIED, TRUSTED = _PERCENTAGES
+_PERCENTAGES = "test accuracy", "test error", "share of test inputs", "certified accuracy", "accuracy on trusted data"
+ACCURACY, ERROR, SHARE, CERTIFIED, TRUSTED = _PERCENTAGES
 _DASHES = ["solid", "dashed", "dotted"]
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c8cdd3",
@@ -67,7 +67,7 @@ class Charts:
     legend: dict[str, tuple[str, str]]
 
 
-def charts(panels: dict[str, dict[str, Line]], x_label: str, marked: bool = False, y_label: str = _ACCURACY) -> Charts:
+def charts(panels: dict[str, dict[str, Line]], x_label: str, marked: bool = False, y_label: str = ACCURACY) -> Charts:
     """A chart for each panel. A name has the same look in all of them."""
     names = dict.fromkeys(name for lines in panels.values() for name in lines)
     legend = {

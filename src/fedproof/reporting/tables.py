@@ -17,6 +17,7 @@ class Figure:
     reason: str | None = None
     bad: bool = False  # a high value is bad
     failed: bool = False
+    published: float | None = None
 
     @classmethod
     def of(cls, cell: AuditCell) -> "Figure":
@@ -25,7 +26,8 @@ class Figure:
     def __str__(self) -> str:
         if self.accuracy is None:
             return "failed" if self.failed else "n/a"
-        return f"{100 * self.accuracy:.1f}{'*' * self.diverged}"
+        beside = "" if self.published is None else f" ({100 * self.published:.4g})"
+        return f"{100 * self.accuracy:.1f}{'*' * self.diverged}{beside}"
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def show(study: Study, console: Console) -> None:
     for table in tables:
         _print(table, console)
     headline, *details = view.answer()
-    for line in filter(None, [tables[0].footnote, *view.method()]):
+    for line in filter(None, [*(table.footnote for table in tables[:1]), *view.method()]):
         console.print(Text(line, "dim"))
     console.print(Text(f"\n{headline}", "bold"))
     for line in details + view.failures():

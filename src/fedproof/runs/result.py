@@ -79,7 +79,10 @@ class Result:
 
     @property
     def _outcome(self) -> Outcome:
-        return next(run.outcome for run in self.runs if run.outcome)
+        for run in self.runs:
+            if run.outcome:
+                return run.outcome
+        raise InputError("these results hold no model to predict with")
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

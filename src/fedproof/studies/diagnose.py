@@ -37,6 +37,8 @@ def _diagnose(source: Spec | Result, runner: Runner, out: Out) -> Result:
     if isinstance(source, Result) or (isinstance(source, str | PathLike) and Path(source).is_dir()):
         stored = source if isinstance(source, Result) else load(source)
         summary = stored.study.summary
+        if not stored.runs:
+            raise InputError("these results hold no run; those of a reproduction are in its folder parts/")
         diagnosis = _judged_live(summary, stored.runs[0]) if isinstance(summary, Federated) else None
         diagnosis = summary if isinstance(summary, Diagnosis) and summary.accuracy is None else diagnosis
         diagnosis, run = diagnosis or _judged(stored.runs[0]), runner.adopt(stored.runs[0], stored.kit.state_dict)

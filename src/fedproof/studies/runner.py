@@ -105,7 +105,7 @@ class Runner:
         distinct = {task.key: task for task in tasks if isinstance(task, _Task)}
         if strict and tasks and isinstance(tasks[0], NotApplicable) and not distinct:
             raise tasks[0]
-        self._claim()
+        self.claim()
         fresh = [task for task in distinct.values() if task.key not in self._done]
         pending = deque(task for task in fresh if not self._reuse(task))
         self._announce(pending, len(fresh) - len(pending))
@@ -123,7 +123,7 @@ class Runner:
 
     def adopt(self, run: Run, state_dict: dict[str, Tensor] | None) -> Run:
         """Take over a run that finished elsewhere."""
-        self._claim()
+        self.claim()
         if run.outcome is None:  # a live federation's evidence changes, so the copy gets a name of its own
             run = replace(run, key=uuid.uuid4().hex, evidence=run.evidence().copy)
             if self._folder:
@@ -142,7 +142,8 @@ class Runner:
             result.publish(self._folder)
         return result
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
+        """Fail now if the results could not be written."""
         if self._out is not None and self._folder is None:
             self._folder = Folder.claim(Path(self._out))
 

@@ -8,12 +8,13 @@ from .certification import CertificationView
 from .diagnosis import DiagnosisView
 from .federated import FederatedView
 from .harmony import HarmonyView
+from .reproduction import ReproductionView
 from .run import RunView
 from .sweep import SweepView
 
 _VIEWS: dict[str, type[View]] = {
     "run": RunView, "audit": AuditView, "sweep": SweepView, "diagnose": DiagnosisView, "harmonize": HarmonyView,
-    "certify": CertificationView, "flower": FederatedView,
+    "certify": CertificationView, "flower": FederatedView, "reproduce": ReproductionView,
 }  # fmt: skip
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from fedproof.core.errors import InputError
 from fedproof.core.settings import Table
-from fedproof.studies.sweep import swept_keys
+
+from .sweep import swept_keys
 
 
 def check_effect(changes: Mapping[str, Any], table: Table, command: str) -> None:
