@@ -4,7 +4,7 @@ import argparse
 
 import torch
 
-from . import adversarial, damage, flower, limits, modules, rounds, rules, scale, studies
+from . import adversarial, commands, damage, flower, limits, modules, rounds, rules, scale, studies
 
 SECTIONS = {
     "rounds": rounds.fedsgd,
@@ -16,6 +16,7 @@ SECTIONS = {
     "evaluation": modules.evaluation,
     "modules": modules.own_modules,
     "startup": scale.startup,
+    "commands": commands.whole_commands,
     "clients": scale.many_clients,
     "gossip": scale.gossip,
     "memory": scale.memory,

@@ -20,6 +20,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}  # before Flower is imported
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # pytest's workers share the cores, so their idle threads must not spin
 
 NOWHERE = "http://127.0.0.1:1"  # so that a missing data set is never downloaded
 

@@ -69,7 +69,7 @@ def test_four_hospitals_from_the_command_line(cli, monkeypatch):
     monkeypatch.delenv("FEDPROOF_DATA", raising=False)
     found = cli("reproduce", "diversity", "--json").json
     assert [finding["holds"] for finding in found["findings"]] == [True] * 5
-    assert found["reduced"] == {"alike": ["8 seeds for 20"], "shifted": ["8 seeds for 20"]}
+    assert found["reduced"] == {"alike": ["8 seeds instead of 20"], "shifted": ["8 seeds instead of 20"]}
     assert "there is no file" in found["left_out"]["heart-disease"] and len(found["untested"]) == 1
     folder = Path("results/diversity-reproduce")
     assert cli("report", folder, "--json").json == found
@@ -86,7 +86,7 @@ def test_a_copied_spec_gives_the_same_figures(cli):
     error = fmean(1 - fp.run(alone | {"seed": seed}).accuracy for seed in (5, 6))
     result = fp.reproduce("fltrust", scale="paper", only="table", seeds=2, changes=changes | {"seed": 5})
     assert cells(result)["table", "krum", "fang-krum"].ours == pytest.approx(error)
-    assert "rounds = 10 for 2000" in result.reduced["table"] and len(result.untested) == 2
+    assert "rounds = 10 instead of 2000" in result.reduced["table"] and len(result.untested) == 2
     assert "already exists" in cli("reproduce", "fltrust", "--copy", "mine").err
 
 

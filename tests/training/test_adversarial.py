@@ -83,7 +83,9 @@ def test_the_worst_case_of_a_linear_model_is_the_exact_one(path):
 
 
 @pytest.mark.parametrize(
-    "trick", [{"after": lambda scores: 1000 * scores}, {"before": lambda x: (16 * x).round() / 16}], ids=str
+    "trick",
+    [{"after": lambda scores: 1000 * scores}, {"before": lambda x: (16 * x).round() / 16}],
+    ids=["scaled", "rounded"],
 )
 def test_hidden_gradients_are_flagged_and_do_not_raise_the_worst_case(plain, test_set, trick):
     found = fp.robustness(Then(module_of(plain), **trick), test_set, 0.2, steps=30)

@@ -3,16 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from torch import Tensor
 
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.records import Knowledge
-from fedproof.core.settings import Count, Positive
+from fedproof.core.settings import Count, Positive, Rounds
 from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data.clients import Clients, Selection, count_of
@@ -22,8 +22,6 @@ from fedproof.training.contribution import Contributions
 from fedproof.training.layout import Weights
 
 from .base import Attack
-
-Rounds = Annotated[int, Field(ge=0)]
 
 
 @dataclass(frozen=True)

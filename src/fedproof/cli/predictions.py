@@ -4,7 +4,8 @@ import json
 import sys
 from collections.abc import Sequence
 
-from fedproof.core.records import Certification, Prediction, Summary
+from fedproof.core.records import Prediction
+from fedproof.core.summaries import Certification, Summary
 
 
 def show(predictions: Sequence[str | Prediction], summary: Summary, as_json: bool) -> None:

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import inspect
 import os
 import re
 import site
@@ -13,10 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
-
-import cloudpickle
 
 from .errors import InputError, describe, suggestion
 
@@ -101,40 +98,9 @@ def local_modules() -> list[ModuleType]:
     ]
 
 
-def variables(path: Path) -> list[object]:
-    """What a file and its local modules now hold in globals, class and function attributes, defaults and closures."""
-    module, files, _ = _loaded[path]
-    found, seen, waiting = [], set(), list[Any]([module])
-    while waiting:
-        if id(value := waiting.pop()) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, ModuleType | type | FunctionType):
-            home = (
-                value.__code__.co_filename
-                if isinstance(value, FunctionType)
-                else getattr(inspect.getmodule(value), "__file__", None)
-            )
-            if Path(home or "") in files:
-                waiting += [part for name, part in vars(value).items() if not name.startswith(("__", "_abc_"))]
-                if isinstance(value, FunctionType):
-                    closure = inspect.getclosurevars(value)
-                    waiting += [
-                        *(value.__defaults__ or ()),
-                        *(value.__kwdefaults__ or {}).values(),
-                        *closure.nonlocals.values(),
-                        *closure.globals.values(),
-                    ]
-        elif not (inspect.isroutine(value) or isinstance(value, property)):
-            found.append(snapshot(value))
-    return found
-
-
-def snapshot(value: object) -> object:
-    try:
-        return cloudpickle.dumps(value)
-    except Exception:
-        return object()  # equal to nothing: what can't be compared may have changed
+def as_loaded(path: Path) -> tuple[ModuleType, list[Path]]:
+    """The module that a file last ran as, and its sources."""
+    return _loaded[path][:2]
 
 
 def _current(path: Path) -> tuple[ModuleType, list[Path], str]:
@@ -159,18 +125,9 @@ def _files_read() -> Iterator[set[Path]]:
     finally:
         _opened.paths = None
     for path in (Path(each).resolve() for each in paths if isinstance(each, str | os.PathLike)):
-        system = any(part.startswith(".") for part in path.parts[-4:]) or path.parts[1:2] in [
-            ("proc",),
-            ("sys",),
-            ("dev",),
-            ("etc",),
-            ("usr",),
-        ]
-        if (
-            path.suffix not in (".py", ".pyc")
-            and path.is_file()
-            and not (system or str(path).startswith(tuple(_INSTALLED)))
-        ):
+        hidden = any(part.startswith(".") for part in path.parts[-4:])
+        foreign = hidden or str(path).startswith((*_INSTALLED, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/"))
+        if path.suffix not in (".py", ".pyc") and path.is_file() and not foreign:
             found.add(path)
 
 

@@ -12,6 +12,7 @@ from .errors import InputError, suggestion
 Table = dict[str, Any]
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
+Rounds = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]

@@ -10,7 +10,7 @@ from pydantic import Field
 from fedproof.core.component import Component
 from fedproof.core.errors import InputError, NotApplicable
 from fedproof.core.keys import Key
-from fedproof.core.settings import Count
+from fedproof.core.settings import Count, Rounds
 from fedproof.core.state import Stateful
 from fedproof.core.updates import Updates
 from fedproof.data.dataset import Label
@@ -77,7 +77,7 @@ class UpSampling(Selection):
     """The class to protect, of which the server needs trusted examples. Left out: the partition's, or the first."""
     sees: Literal["updates", "aggregates"] = "updates"
     """Single updates, or only their sum, as under secure aggregation."""
-    after: Annotated[int, Field(ge=0)] | None = None
+    after: Rounds | None = None
     """Rounds of uniform selection first. Left out: 15, or 30 with aggregates."""
     favoured: Count | None = None
     """How many clients are favoured. Left out: a tenth."""

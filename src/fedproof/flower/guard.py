@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from dataclasses import replace
 from functools import partial
-from logging import INFO, WARNING
+from logging import WARNING
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from torch import Tensor
 
 from fedproof.core.errors import NotApplicable
 from fedproof.core.keys import Key
-from fedproof.core.records import Evidence, Federated, Node
+from fedproof.core.records import Evidence
 from fedproof.core.state import Stateful, widened
+from fedproof.core.summaries import Federated, Node
 from fedproof.core.updates import Updates
 from fedproof.federation.selection import Selector
 from fedproof.federation.stages import Exchange, Ruling, defend, scorer
@@ -29,6 +30,7 @@ from fedproof.training.optimizers import Memory
 from .arrays import Malformed, Model
 from .journal import Journal
 from .replies import Replies, only_arrays
+from .roster import Roster
 from .settings import Deployment
 from .trusted import Trusted
 
@@ -39,31 +41,17 @@ _PROBATION = 5  # rounds before anybody is quarantined
 class Guard(Stateful):
     """Inside it, nodes go by their place in `roster`."""
 
-    kept = (
-        "done",
-        "roster",
-        "sizes",
-        "quarantined",
-        "journal",
-        "_secret",
-        "_f",
-        "_states",
-        "_memories",
-        "_selecting",
-        "_witnessed",
-    )
+    kept = ("done", "roster", "journal", "_secret", "_f", "_states", "_memories", "_selecting", "_witnessed")
 
     def __init__(self, settings: Deployment) -> None:
         self.settings, self.journal, self.done, self.rounds = settings, Journal(), 0, 100
-        self.roster: list[str] = []
-        self.sizes: list[float] = []
-        self.quarantined: dict[int, str] = {}
+        self.roster = Roster(settings)
         self.trusted = None if settings.model is None or settings.trusted is None else Trusted(settings, settings.model)
         self._pipelines = [
             Pipeline(*(stage.renewed() for stage in each.stages)) for each in (settings.defence, *settings.shadows)
         ]
         self._states: list[dict[str, Any]] = [{} for _ in self._pipelines]
-        self._secret, self._f, self._numbers = secrets.randbits(62), [0] * len(self._pipelines), dict[int, int]()
+        self._secret, self._f = secrets.randbits(62), [0] * len(self._pipelines)
         self._selecting: dict[str, Any] = {}
         self._witnessed: dict[str, Any] = {}
         self._memories: dict[int, Memory] = {}  # of the server's own optimiser
@@ -72,46 +60,11 @@ class Guard(Stateful):
         self._witness: tuple[int, Witness] | None = None
         self.last_updates: Updates | None = None
 
-    def enrol(self, registered: dict[int, str]) -> None:
-        """Give new nodes a place. A name that is taken does not give one node another's record."""
-        given, sizes = self.settings.names, self.settings.sizes
-        for node in sorted(
-            registered.keys() - self._numbers.keys(), key=lambda node: (given.get(node, registered[node]), node)
-        ):
-            name = given.get(node) or "".join(filter(str.isprintable, registered[node]))[:80] or str(node)
-            taken = {*(self.roster[number] for number in self._numbers.values()), *given.values()}
-            name = f"{name} ({node})" if node not in given and name in taken else name
-            if name not in self.roster:
-                self.roster.append(name)
-                self.sizes.append(1)
-            self._numbers[node] = self.roster.index(name)
-            if sizes:
-                if not (declared := sizes.get(name) or sizes.get(node)):
-                    log(WARNING, "`sizes` lacks %s, so it counts as the smallest", name)
-                self.sizes[self._numbers[node]] = declared or min(sizes.values())
-
-    def name_of(self, node: int) -> str:
-        return self.roster[self._numbers[node]] if node in self._numbers else str(node)
-
-    def size_of(self, node: int) -> float:
-        return self.sizes[self._numbers[node]]
-
-    def admitted(self, nodes: list[int]) -> list[int]:
-        """In the roster's order."""
-        return sorted(
-            (node for node in nodes if self._numbers[node] not in self.quarantined), key=self._numbers.__getitem__
-        )
-
-    def readmit(self, online: list[int]) -> None:
-        """Quarantine ends if the operator turns it off, or if the rule could not work without those nodes."""
-        if self.quarantined and not (
-            self.settings.quarantine and len(self.admitted(online)) >= self.settings.fewest_nodes
-        ):
-            log(WARNING, "Quarantine ends for %s.", ", ".join(self.roster[number] for number in self.quarantined))
-            self.quarantined = {}
-
     def choose(self, nodes: list[int], count: int, model: Model, number: int) -> list[int]:
-        selection, by_number = self.settings.selection, {self._numbers[node]: node for node in self.admitted(nodes)}
+        selection, by_number = (
+            self.settings.selection,
+            {self.roster.place_of(node): node for node in self.roster.admitted(nodes)},
+        )
         members, count = np.array(list(by_number), np.int64), min(count, len(by_number))
         self._selector, self._present = Selector(members, count), len(members)
         if self.trusted and count < len(members):
@@ -133,7 +86,7 @@ class Guard(Stateful):
             changed = ruling.change and model.changed(ruling.change)
             self._record(number, exchange, ruling if changed else replace(ruling, change=None), rulings[1:])
         passed = set(updates.ids[ruling.passed].tolist())
-        sound = {node: content for node, content in replies.contents.items() if self._numbers[node] in passed}
+        sound = {node: content for node, content in replies.contents.items() if self.roster.place_of(node) in passed}
         impossible = dict.fromkeys(
             replies.contents.keys() - sound.keys(), "its reply holds NaN, infinity or a negative variance"
         )
@@ -144,8 +97,8 @@ class Guard(Stateful):
 
     def note(self, number: int, problems: dict[int, str]) -> None:
         for node, problem in sorted(problems.items()):
-            log(WARNING, "Round %d, %s: %s", number, self.name_of(node), problem)
-            self.journal.incidents.append({"round": number, "node": self.name_of(node), "problem": problem})
+            log(WARNING, "Round %d, %s: %s", number, self.roster.name_of(node), problem)
+            self.journal.incidents.append({"round": number, "node": self.roster.name_of(node), "problem": problem})
 
     def finish_round(self, model: Model, number: int) -> None:
         self.done = number
@@ -157,7 +110,7 @@ class Guard(Stateful):
             self._quarantine()
 
     def evidence(self) -> Evidence:
-        sizes = np.array(self.sizes) if self.settings.sizes else np.full(len(self.roster), _UNDECLARED)
+        sizes = np.array(self.roster.sizes) if self.settings.sizes else np.full(len(self.roster), _UNDECLARED)
         witness = self._witnessing()
         return self.journal.evidence() | (witness.evidence() if witness else {}) | {"sizes": sizes}
 
@@ -174,9 +127,9 @@ class Guard(Stateful):
                     rule: no[number] / seen[number] if seen[number] else None
                     for rule, (seen, no) in journal.shadowed.items()
                 },
-                quarantined=self.quarantined.get(number),
+                quarantined=self.roster.quarantined.get(number),
             )
-            for number, name in enumerate(self.roster)
+            for number, name in enumerate(self.roster.names)
         ]
         defence = self._pipelines[0]
         return Federated(
@@ -196,7 +149,10 @@ class Guard(Stateful):
         self, model: Model, asked: list[int], replies: Replies, number: int
     ) -> tuple[Exchange, Key, dict[int, str]]:
         """A reply that can't be read becomes a row of NaN, so that screening counts it."""
-        senders, problems = self.admitted([node for node in asked if node not in replies.absent]), dict(replies.spoilt)
+        senders, problems = (
+            self.roster.admitted([node for node in asked if node not in replies.absent]),
+            dict(replies.spoilt),
+        )
         rows = model.empty(len(senders))
 
         def read(row: int) -> None:
@@ -208,8 +164,8 @@ class Guard(Stateful):
                 problems[senders[row]], rows.parameters[row], rows.buffers[row] = str(problem), torch.nan, 0
 
         threads.spread(read, range(len(senders)))
-        ids = np.array([self._numbers[node] for node in senders], np.int64)
-        updates, buffers = (Updates.of(part, ids, np.array(self.sizes, float)[ids]) for part in rows.parts)
+        ids = self.roster.places_of(senders)
+        updates, buffers = (Updates.of(part, ids, np.array(self.roster.sizes, float)[ids]) for part in rows.parts)
         if self.settings.seed is None:  # it follows from all replies, so it repeats, and yet no node knows it
             key = Key(int.from_bytes(hashlib.sha256(np.nan_to_num(updates.norms).tobytes()).digest()[:8]))
             order = key.at("order").numpy().permutation(len(ids))
@@ -218,11 +174,7 @@ class Guard(Stateful):
                 Key(self.settings.seed),
                 np.array([senders.index(node) for node in asked if node in senders], np.int64),
             )
-        numbers, sent, trusted = (
-            np.array([self._numbers[node] for node in asked], np.int64),
-            model.weights(),
-            self.trusted,
-        )
+        numbers, sent, trusted = (self.roster.places_of(asked), model.weights(), self.trusted)
         reference: Tensor | None = None
         if trusted and any(pipeline.needs_trusted_data for pipeline in self._pipelines):
             trusted.trainer.memories = self._memories
@@ -270,8 +222,7 @@ class Guard(Stateful):
     def _quarantine(self) -> None:
         verdicts = judge(self.evidence(), range(len(self.roster)), self.trusted.classes if self.trusted else ())
         for number, verdict in enumerate(verdicts):
-            has_room = len(self.quarantined) < self._f[0] and self._present > self.settings.fewest_nodes
-            if verdict.verdict == "suspect" and number not in self.quarantined and has_room:
+            has_room = len(self.roster.quarantined) < self._f[0] and self._present > self.settings.fewest_nodes
+            if verdict.verdict == "suspect" and number not in self.roster.quarantined and has_room:
                 self._present -= 1
-                self.quarantined[number] = verdict.reason
-                log(INFO, "%s is quarantined: %s", self.roster[number], verdict.reason)
+                self.roster.quarantine(number, verdict.reason)

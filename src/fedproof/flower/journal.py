@@ -10,9 +10,10 @@ from safetensors import SafetensorError
 
 from fedproof.core.errors import InputError, describe
 from fedproof.core.files import write_atomically
-from fedproof.core.records import Evidence, Federated, Run, Study
+from fedproof.core.records import Evidence, Run
 from fedproof.core.settings import Table
 from fedproof.core.state import Stateful, from_bytes
+from fedproof.core.summaries import Federated, Study
 from fedproof.federation.stages import Exchange, Ruling
 from fedproof.kernels.jit import Array
 from fedproof.reporting import exports
@@ -35,9 +36,8 @@ class Journal(Stateful):
         self.incidents: list[dict[str, Any]] = []
         self.curve: list[dict[str, Any]] = []
         self.skipped = 0
-        self.shadowed: dict[
-            str, tuple[Counter[int], Counter[int]]
-        ] = {}  # how often each node was judged, and turned down
+        # For each shadow rule, how often each node was judged, and turned down.
+        self.shadowed: dict[str, tuple[Counter[int], Counter[int]]] = {}
 
     def add(self, number: int, nodes: int, exchange: Exchange, ruling: Ruling) -> None:
         self.resize(number, nodes)

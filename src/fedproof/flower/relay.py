@@ -41,10 +41,11 @@ class RelayStrategy(RobustStrategy):
 
         def turn(node: int) -> int:
             return next(
-                (i for i, each in enumerate(self._order) if each in (str(node), guard.name_of(node))), len(self._order)
+                (i for i, each in enumerate(self._order) if each in (str(node), guard.roster.name_of(node))),
+                len(self._order),
             )
 
-        for node in sorted(guard.admitted(self._online(grid)), key=turn):
+        for node in sorted(guard.roster.admitted(self._online(grid)), key=turn):
             messages = self._messages([node], self._model.record(), config, number, ttl=self._patience)
             replies = Replies.of(grid.send_and_receive(messages, timeout=self._patience), [node])
             changed, sound = guard.step(self._model, [node], replies, number)

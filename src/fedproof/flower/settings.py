@@ -8,7 +8,7 @@ from flwr.serverapp.strategy import FedAvg
 from pydantic import BeforeValidator, Field, model_validator
 from torch import nn
 
-from fedproof.core.errors import InputError, blamed_on
+from fedproof.core.errors import InputError
 from fedproof.core.settings import Positive, Settings
 from fedproof.federation.selection import Selection, Uniform
 from fedproof.rules import Pipeline, Robust
@@ -86,9 +86,6 @@ class Deployment(Settings):
         return list(inspect.signature(FedAvg).parameters)
 
     def _with_f(self, pipeline: Pipeline) -> Pipeline:
-        with blamed_on("f"):
-            if self.f is None or pipeline.given_f == self.f:
-                return pipeline
-            if pipeline.given_f is not None:
-                raise InputError(f"is {self.f}, but {pipeline.caption()} has another")
-            return Pipeline(*pipeline.stages[:-1], pipeline.rule.but(f=self.f))
+        if self.f is not None and pipeline.given_f not in (None, self.f):
+            raise InputError(f"is {self.f}, but {pipeline.caption()} has another", "f")
+        return pipeline if self.f is None else pipeline.with_f(self.f)

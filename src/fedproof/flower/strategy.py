@@ -123,7 +123,7 @@ class RobustStrategy(FedAvg):
     ) -> Iterable[Message]:
         messages = list(super().configure_evaluate(server_round + self._offset, arrays, config, grid))
         self._enrol(grid, drawn := [message.metadata.dst_node_id for message in messages])
-        self._asked = self._guard.admitted(drawn)
+        self._asked = self._guard.roster.admitted(drawn)
         return [message for message in messages if message.metadata.dst_node_id in self._asked]
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
@@ -141,12 +141,12 @@ class RobustStrategy(FedAvg):
     def _online(self, grid: Grid) -> list[int]:
         """It waits for enough nodes, as FedAvg does."""
         self._enrol(grid, online := sample_nodes(grid, self.min_available_nodes, self.min_train_nodes)[1])
-        self._guard.readmit(online)
+        self._guard.roster.readmit(online)
         return online
 
     def _enrol(self, grid: Grid, nodes: list[int]) -> None:
         registered = {node.node_id: node.name for node in grid.get_nodes()}
-        self._guard.enrol({node: registered.get(node, "") for node in nodes})
+        self._guard.roster.enrol({node: registered.get(node, "") for node in nodes})
 
     def _messages(
         self, nodes: list[int], arrays: ArrayRecord, config: ConfigRecord, number: int, ttl: float | None = None
@@ -162,7 +162,7 @@ class RobustStrategy(FedAvg):
         ):
             for node, content in contents.items():
                 for record in content.metric_records.values():
-                    record[self.weighted_by_key] = self._guard.size_of(node)
+                    record[self.weighted_by_key] = self._guard.roster.size_of(node)
             try:
                 return own(list(contents.values()), self.weighted_by_key)
             except Exception as error:

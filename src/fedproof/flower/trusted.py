@@ -11,7 +11,7 @@ from fedproof.data import Examples, Holdings
 from fedproof.data.dataset import Classes, Label
 from fedproof.data.own import arrays_of
 from fedproof.forensics.witness import Witness
-from fedproof.models.base import copy_of, scores_for, takes_floats
+from fedproof.models.base import copy_of, outputs_for, takes_floats
 from fedproof.training import Training
 from fedproof.training.contribution import Contributions
 from fedproof.training.engines import choose_engine
@@ -30,9 +30,7 @@ class Trusted:
         with blamed_on("trusted"):
             x, y = arrays_of(settings.trusted)
             x = x.float() if takes_floats(module, x) else x
-            count = scores_for(self._module, x[[0, 0]]).shape[1]
-            if not np.isin(y, range(count)).all():
-                raise InputError(f"labels should be numbers from 0 to {count - 1}, like the model's outputs")
+            count = outputs_for(self._module, x, y)
         self.classes, self._examples = (
             Classes(settings.classes or map(str, range(count))),
             Examples(x, torch.tensor(y).long()),

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedproof.core.records import Evidence, Id, Jump
+from fedproof.core.records import Evidence, Id
+from fedproof.core.summaries import Jump
 
 _FACTOR, _MARGIN = 2.0, 0.3
 

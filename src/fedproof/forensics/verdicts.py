@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedproof.core.records import ClientVerdict, Evidence, Id, Verdict
+from fedproof.core.records import Evidence, Id
+from fedproof.core.summaries import ClientVerdict, Verdict
 from fedproof.kernels.jit import Array
 
 from .forgery import forgeries, lengths

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from fedproof.core.component import Adopted, Component
 from fedproof.core.errors import InputError, describe
 from fedproof.core.settings import Table
+from fedproof.kernels.jit import Array
 
 
 class Model(Component):
@@ -115,6 +117,14 @@ def scores_for(module: nn.Module, sample: Tensor, classes: int | None = None) ->
         found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
         raise InputError(f"for 2 examples it should return scores of shape (2, {classes or 'classes'}), not {found}")
     return scores
+
+
+def outputs_for(module: nn.Module, x: Tensor, labels: Array) -> int:
+    """How many classes a finished module has. It must take these inputs, and have these labels."""
+    classes = scores_for(module, x[[0, 0]]).shape[1]
+    if not np.isin(labels, range(classes)).all():
+        raise InputError(f"labels should be numbers from 0 to {classes - 1}, like the model's outputs")
+    return classes
 
 
 def as_class_scores(output: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ from typing import Any
 
 import tomli_w
 
-from fedproof.core.records import Study
 from fedproof.core.settings import Table
+from fedproof.core.summaries import Study
 
 from .views import view_of
 from .words import setting

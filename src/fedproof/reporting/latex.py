@@ -1,6 +1,6 @@
 """A study's tables for a paper. They need the package booktabs."""
 
-from fedproof.core.records import Study
+from fedproof.core.summaries import Study
 
 from .tables import Figure, Table
 from .views import view_of

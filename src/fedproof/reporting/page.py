@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import jinja2
 import numpy as np
 
-from fedproof.core.records import Run, Study
+from fedproof.core.records import Run
+from fedproof.core.summaries import Study
 from fedproof.kernels.jit import Array
 
 from . import influence, words

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fedproof.core.records import AuditCell
+from fedproof.core.summaries import AuditCell
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from fedproof.core.records import Study
+from fedproof.core.summaries import Study
 
 from .tables import Figure, Table
 from .views import view_of
@@ -29,10 +29,8 @@ def show(study: Study, console: Console) -> None:
 
 
 def _print(table: Table, console: Console) -> None:
-    grid = rich.table.Table(
-        box=rich.box.SIMPLE_HEAD, title=Text(table.title, "italic"), title_justify="left", pad_edge=False, padding=0
-    )
-    grid.min_width = len(table.title)
+    console.print(Text(table.title, "italic"))
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, padding=0)
     for name, first in zip(table.columns, table.rows[0], strict=True):
         grid.add_column(Text(name.replace("(", "\n(")), justify="right" if isinstance(first, Figure) else "left")
     for row in table.rows:

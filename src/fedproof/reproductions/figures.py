@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from fedproof.core.records import Check, Comparison, Finding, Measured, Outcome, Run
+from fedproof.core.records import Outcome, Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import Check, Comparison, Finding, Measured
 from fedproof.runs.result import Result
 
 ALIKE = 0.03  # where a source finds no difference, ours may be this large

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from fedproof.core.errors import InputError, suggestion
 from fedproof.core.files import writing_to
-from fedproof.core.records import Scale
 from fedproof.core.settings import Settings, Table
+from fedproof.core.summaries import Scale
 from fedproof.reporting.words import counted, setting
 from fedproof.runs.spec import changed, table_of
 from fedproof.studies.changes import check_effect
@@ -84,7 +84,7 @@ class Plan(Settings):
             check_effect(changes, spec, part.command)
         except InputError as error:
             raise InputError(f"in the part {name}, it {error.problem}. --only chooses parts", error.key) from None
-        fewer = [f"{counted(seeds, 'seed')} for {part.seeds}"] * (seeds != part.seeds)
+        fewer = [f"{counted(seeds, 'seed')} instead of {part.seeds}"] * (seeds != part.seeds)
         differences = [_difference(key, published, spec) for key in cuts | dict(changes)]
         return Task(name, part, spec, seeds, [*filter(None, differences), *fewer])
 
@@ -98,8 +98,8 @@ def _difference(key: str, published: Table, spec: Table) -> str | None:
     if old == new:
         return None
     if key.startswith("sweep.") and isinstance(old, list) and isinstance(new, list):
-        return f"{len(new)} for {len(old)} values of {key.removeprefix('sweep.')}"
-    return f"{key} = {setting(new)}" + f" for {setting(old)}" * (old is not None)
+        return f"{len(new)} instead of {len(old)} values of {key.removeprefix('sweep.')}"
+    return f"{key} = {setting(new)}" + f" instead of {setting(old)}" * (old is not None)
 
 
 def _at(node: Any, key: str) -> Any:

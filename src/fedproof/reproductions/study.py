@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from fedproof.core.errors import InputError, suggestion
-from fedproof.core.records import Reproduction, Scale
 from fedproof.core.settings import listed
+from fedproof.core.summaries import Reproduction, Scale
 from fedproof.runs.folder import MODEL
 from fedproof.runs.result import Result
 from fedproof.runs.setup import set_up

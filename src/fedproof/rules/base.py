@@ -120,11 +120,15 @@ class Rule(Stage):
         return Pipeline(self)(updates, **known)
 
 
-class HonestMajority(Rule):
+class NeedsAMajority(Stage):
     condition: ClassVar[str] = "n >= 2f + 1"
 
     def limit(self, n: int) -> int:
         return (n - 1) // 2
+
+
+class HonestMajority(NeedsAMajority, Rule):
+    pass
 
 
 class PreAggregator(Stage):

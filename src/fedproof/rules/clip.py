@@ -8,7 +8,7 @@ from fedproof.core.settings import Positive
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 
-from .base import Decision, PreAggregator, Prepared, Rule, ServerView
+from .base import Decision, NeedsAMajority, PreAggregator, Prepared, Rule, ServerView
 
 
 class Clip(PreAggregator):
@@ -23,14 +23,10 @@ class Clip(PreAggregator):
         return _clipped(updates, self.norm or np.median(updates.norms))
 
 
-class ARC(PreAggregator):
+class ARC(NeedsAMajority, PreAggregator):
     """Shorten the longest 2f(n - f) / n updates to the length of the next (Allouah et al., 2025). It goes first."""
 
     name: ClassVar[str] = "arc"
-    condition: ClassVar[str] = "n >= 2f + 1"
-
-    def limit(self, n: int) -> int:
-        return (n - 1) // 2
 
     def prepare(self, updates: Updates, server: ServerView) -> Prepared:
         clipped = 2 * server.f * (updates.n - server.f) // updates.n

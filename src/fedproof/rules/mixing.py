@@ -8,18 +8,14 @@ from fedproof.core.settings import Count
 from fedproof.core.updates import Updates
 from fedproof.kernels.jit import Array
 
-from .base import PreAggregator, Prepared, ServerView
+from .base import NeedsAMajority, PreAggregator, Prepared, ServerView
 
 
-class NNM(PreAggregator):
+class NNM(NeedsAMajority, PreAggregator):
     """Replace each update by the mean of its n - f nearest, itself included (Allouah et al., 2023)."""
 
     name: ClassVar[str] = "nnm"
-    condition: ClassVar[str] = "n >= 2f + 1"
     compares_pairs: ClassVar[bool] = True
-
-    def limit(self, n: int) -> int:
-        return (n - 1) // 2
 
     def prepare(self, updates: Updates, server: ServerView) -> Prepared:
         members = np.zeros((updates.n, updates.n))

@@ -88,6 +88,10 @@ class Pipeline:
             stage.check(rows, f)
         return f
 
+    def with_f(self, f: int) -> "Pipeline":
+        """With this f, unless it has one."""
+        return self if self.given_f is not None else Pipeline(*self.stages[:-1], self.rule.but(f=f))
+
     def f_if_possible(self, n: int) -> int | None:
         try:
             return self.choose_f(n)

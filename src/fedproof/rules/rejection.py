@@ -11,19 +11,15 @@ import numpy as np
 from fedproof.core.errors import InputError
 from fedproof.core.updates import Updates
 
-from .base import PreAggregator, Prepared, ServerView
+from .base import NeedsAMajority, PreAggregator, Prepared, ServerView
 
 _ERROR, _LOSS = range(2)
 
 
-class _Rejection(PreAggregator):
-    condition: ClassVar[str] = "n >= 2f + 1"
+class _Rejection(NeedsAMajority, PreAggregator):
     needs_trusted_data: ClassVar[bool] = True
     needs_a_server: ClassVar[bool] = True
     measures: ClassVar[tuple[int, ...]]
-
-    def limit(self, n: int) -> int:
-        return (n - 1) // 2
 
     def prepare(self, updates: Updates, server: ServerView) -> Prepared:
         if server.score is None or server.rest is None:

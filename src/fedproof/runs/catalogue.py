@@ -24,20 +24,9 @@ _TABLES: dict[str, type[Settings]] = {
     "certify": Certify, "augment": Augment, "adversarial": Adversarial, "ramp": Ramp, "failures": Failures,
 }  # fmt: skip
 _ORDER = [
-    "rule",
-    "attack",
-    "data",
-    "partition",
-    "shift",
-    "model",
-    "topology",
-    "graph",
-    "selection",
-    "schedule",
-    "loss",
-    "metric",
-    "alignment",
-]
+    "rule", "attack", "data", "partition", "shift", "model", "topology", "graph", "selection", "schedule", "loss",
+    "metric", "alignment",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from torch import Tensor
 
 from fedproof.core.errors import InputError, describe
 from fedproof.core.files import remove_old_drafts, write_atomically, writing_to
-from fedproof.core.records import Evidence, Outcome, Record, Run, Study, Summary
+from fedproof.core.records import Evidence, Outcome, Record, Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import Study, Summary
 
 from .simulation import Finished
 

@@ -17,6 +17,7 @@ from fedproof.data.encoding import Encoder
 from fedproof.federation import Star
 from fedproof.federation.adversary import Adversary
 from fedproof.federation.selection import Selector, Uniform
+from fedproof.kernels.devices import exactly
 from fedproof.kernels.jit import Array
 from fedproof.rules import Pipeline
 from fedproof.training.layout import Weights
@@ -24,7 +25,6 @@ from fedproof.training.local import Trainer
 
 from .experiment import Experiment
 from .setup import Setup
-from .simulation import exactly
 from .voters import Member, Workshop
 
 
@@ -74,7 +74,7 @@ class Members:
         setup, numbers = self._setup, np.array([self._numbers[client] for client in clients])
         examples, held_out, encoder = self._inputs(numbers)
         engine, model = self.workshop.blank(held_out)
-        with torch.no_grad(), exactly(setup.device):
+        with exactly(setup.device):
             trainer = Trainer(
                 engine, self.given.training, examples, setup.population.holdings, setup.federation.clients.objective
             )

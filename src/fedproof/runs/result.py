@@ -10,8 +10,9 @@ from torch import Tensor
 
 from fedproof.core.errors import InputError, extra
 from fedproof.core.files import write_atomically
-from fedproof.core.records import Id, Outcome, Prediction, Run, Study
+from fedproof.core.records import Id, Outcome, Prediction, Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import Study
 from fedproof.reporting import exports, terminal
 from fedproof.reporting.figures import as_pdf
 from fedproof.reporting.latex import tables_tex

@@ -13,7 +13,7 @@ from fedproof.core.records import Prediction, Record
 from fedproof.data.encoding import Encoder
 
 from .folder import ENSEMBLE, Folder, reading
-from .voters import Member, Workshop, side_by_side
+from .voters import Member, Workshop, each_member
 
 
 class Roster(Record):
@@ -54,7 +54,7 @@ class SavedEnsemble:
             member = self.member(place)
             votes[place] = workshop.votes(member.tensors, inputs(member.encoder))
 
-        side_by_side(vote, range(len(votes)), workshop.blank(first)[0])
+        each_member(vote, range(len(votes)), workshop.blank(first)[0])
         ballot = self.roster.ensemble.count(votes)
         return [
             Prediction(label=self.roster.classes[label], certified=level, certified_saved=saved)

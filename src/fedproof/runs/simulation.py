@@ -1,21 +1,20 @@
 """Playing a federation's rounds, and summing them up."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fedproof.attacks import DataAttack
-from fedproof.core import own_code
+from fedproof.core import own_state
 from fedproof.core.records import Evidence, Outcome, Point
 from fedproof.core.state import Stateful, Unsavable
 from fedproof.data.population import HeldOut
 from fedproof.federation.failures import islands
 from fedproof.kernels import threads
+from fedproof.kernels.devices import exactly
 from fedproof.training.layout import Weights
 
 from .checkpoint import Checkpoint
@@ -42,7 +41,7 @@ def simulate(
     checkpoint: Checkpoint | None = None,
 ) -> Finished:
     experiment = setup.experiment
-    with threads.claimed(), torch.no_grad(), exactly(setup.device):
+    with threads.claimed(), exactly(setup.device):
         run = _Run(setup, Ledger(setup, witnessed=keep == "evidence"), _Examiner(setup), bool(checkpoint))
         if checkpoint:
             checkpoint.resume(run)
@@ -90,7 +89,7 @@ class _Run(Stateful):
         return super().state()
 
     def _own_variables(self) -> list[list[object]]:
-        return [own_code.variables(path) for path in sorted(own_files(self._setup.experiment.table()))]
+        return [own_state.variables(path) for path in sorted(own_files(self._setup.experiment.table()))]
 
 
 class _Examiner(Stateful):
@@ -168,10 +167,3 @@ def _state_dict(setup: Setup, model: Weights) -> dict[str, Tensor]:
     setup.engine.layout.write(model, setup.module)
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     return {name: value.cpu().contiguous().clone() for name, value in setup.module.state_dict().items()}
-
-
-def exactly(device: torch.device) -> AbstractContextManager[object]:
-    """By default cuDNN rounds to TF32 and may pick algorithms that do not repeat."""
-    if device.type != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)

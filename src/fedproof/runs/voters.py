@@ -93,7 +93,7 @@ class Workshop:
         return values.argmax(dim=1).where(values.isfinite().all(dim=1), _FIXED_VOTE).short().cpu().numpy()
 
 
-def side_by_side(work: Callable[[Piece], object], members: Sequence[Piece], engine: Engine) -> None:
+def each_member(work: Callable[[Piece], object], members: Sequence[Piece], engine: Engine) -> None:
     """A member on each core, which leaves none idle. Only the tuned engine can be shared in that way."""
 
     def on_one_core(member: Piece) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from fedproof.core.records import Average, RobustAverage, Run
+from fedproof.core.records import Run
+from fedproof.core.summaries import Average, RobustAverage
 
 
 def average(runs: list[Run]) -> Average:

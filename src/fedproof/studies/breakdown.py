@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fedproof.attacks import ClientAttack, Tailored
-from fedproof.core.records import HOLDS_WITHIN, AuditCell, AuditSummary
+from fedproof.core.summaries import HOLDS_WITHIN, AuditCell, AuditSummary
 
 from .contest import CLEAN, Contest
 from .runner import Runner

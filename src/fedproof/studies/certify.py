@@ -17,7 +17,8 @@ from fedproof.certificates import Certify, Ensemble
 from fedproof.core.errors import InputError, blamed_on
 from fedproof.core.keys import Key
 from fedproof.core.own_code import is_reference
-from fedproof.core.records import Certification, CertifiedCurve, Id
+from fedproof.core.records import Id
+from fedproof.core.summaries import Certification, CertifiedCurve
 from fedproof.federation import Star
 from fedproof.kernels import threads
 from fedproof.kernels.jit import Array
@@ -31,7 +32,7 @@ from fedproof.runs.result import Result
 from fedproof.runs.saved_ensemble import Roster, SavedEnsemble
 from fedproof.runs.setup import Setup, cast_of, set_up
 from fedproof.runs.spec import Spec, experiment_of, storable
-from fedproof.runs.voters import Member, side_by_side
+from fedproof.runs.voters import Member, each_member
 
 from .runner import Cluster, Job, Out, Runner
 
@@ -157,7 +158,7 @@ def _votes(draft: _Draft, folder: Folder, runner: Runner) -> tuple[Array, int]:
             order = partial(crew.packer.order, _member, draft.members.given, largest)
             crew.work_through(deque(pending), lambda key: order(clients[key]), keep)
         else:
-            side_by_side(partial(keep, make=draft.members.train), pending, draft.setup.engine)
+            each_member(partial(keep, make=draft.members.train), pending, draft.setup.engine)
     return np.stack([done[key][0] for key in draft.keys]), sum(done[key][1] for key in draft.keys)
 
 

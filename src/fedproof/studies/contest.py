@@ -57,7 +57,7 @@ class Contest:
             attacks = _by_label(list(plan.attacks), "attacks")
         ids = [setup.population.ids[number] for number in setup.federation.members.tolist()]
         gangs = [plan.attackers] if isinstance(setup.population.ids, range) else _in_turn(ids, plan.attackers)
-        rules = {label: base.but(rule=_with_f(pipeline, f)) for label, pipeline in pipelines.items()}
+        rules = {label: base.but(rule=pipeline.with_f(f)) for label, pipeline in pipelines.items()}
         return cls(plan, base, rules, attacks, gangs, count, ids, f, Yardstick.of(setup))
 
     @property
@@ -140,7 +140,3 @@ def _takes_clients(attack: Attack) -> bool:
     return "clients" in type(attack).model_fields and not (
         getattr(attack, "sybils", 0) and not getattr(attack, "clients", 0)
     )
-
-
-def _with_f(pipeline: Pipeline, f: int) -> Pipeline:
-    return pipeline if pipeline.given_f is not None else Pipeline(*pipeline.stages[:-1], pipeline.rule.but(f=f))

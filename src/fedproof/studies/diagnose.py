@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fedproof.core.errors import InputError
-from fedproof.core.records import Diagnosis, Federated, Id, Outcome, Rerun, Run
+from fedproof.core.records import Id, Outcome, Run
+from fedproof.core.summaries import Diagnosis, Federated, Rerun
 from fedproof.forensics.handovers import jumps
 from fedproof.forensics.labels import mostly_swapped
 from fedproof.forensics.verdicts import judge

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedproof.core.errors import InputError
-from fedproof.core.records import Harmony, Id, Party, Run
+from fedproof.core.records import Id, Run
+from fedproof.core.summaries import Harmony, Party
 from fedproof.data.encoding import Numeric
 from fedproof.federation import Solo
 from fedproof.forensics.maps import Alignment

@@ -5,17 +5,9 @@ from statistics import fmean, stdev
 
 from fedproof.core.errors import InputError
 from fedproof.core.own_code import name_of
-from fedproof.core.records import (
-    HOLDS_WITHIN,
-    AttackStanding,
-    AuditCell,
-    AuditSummary,
-    Outcome,
-    Run,
-    SiteScore,
-    Standing,
-)
+from fedproof.core.records import Outcome, Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import HOLDS_WITHIN, AttackStanding, AuditCell, AuditSummary, SiteScore, Standing
 from fedproof.rules import Pipeline
 from fedproof.rules.base import Stage
 from fedproof.runs.experiment import Experiment

@@ -13,8 +13,8 @@ from fedproof.core.settings import Positive
 from fedproof.data import Examples
 from fedproof.data.own import arrays_of
 from fedproof.kernels import threads
-from fedproof.models.base import copy_of, scores_for
-from fedproof.runs.simulation import exactly
+from fedproof.kernels.devices import exactly
+from fedproof.models.base import copy_of, outputs_for
 from fedproof.training.engines import choose_engine
 from fedproof.training.evaluation import Evaluation
 from fedproof.training.pgd import Threat
@@ -44,13 +44,11 @@ def robustness(
         raise InputError("should be a torch.nn.Module with parameters", "module")
     module = copy_of(module).float().requires_grad_()
     x = x.to(next(module.parameters()).device, torch.float32)
-    with blamed_on("module"):
-        classes = scores_for(module, x[[0, 0]]).shape[1]
-    if not np.isin(y, range(classes)).all():
-        raise InputError(f"labels should be numbers from 0 to {classes - 1}, like the module's outputs", "data")
+    with blamed_on("data"):
+        classes = outputs_for(module, x, y)
     low, high = plan.bounds or (x.min().item(), x.max().item())
     if not low <= x.min() <= x.max() <= high:
         raise InputError(f"the inputs run from {x.min():g} to {x.max():g}, which is outside them", "bounds")
     engine, examples = choose_engine(module, x[[0, 0]], classes, ()), Examples(x, torch.tensor(y).to(x.device).long())
-    with threads.claimed(), torch.no_grad(), exactly(x.device):
+    with threads.claimed(), exactly(x.device):
         return measure(engine, [engine.layout.read(module)], examples, Threat(plan.epsilon, low, high), plan, Key(seed))

@@ -17,8 +17,9 @@ import torch
 from torch import Tensor
 
 from fedproof.core.errors import CantWrite, InputError, NotApplicable, located
-from fedproof.core.records import Run, Study, Summary
+from fedproof.core.records import Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import Study, Summary
 from fedproof.kernels import threads
 from fedproof.runs import memory
 from fedproof.runs.checkpoint import Checkpoint

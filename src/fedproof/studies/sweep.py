@@ -7,8 +7,9 @@ from itertools import product
 from typing import Any
 
 from fedproof.core.errors import InputError, blamed_on
-from fedproof.core.records import Run, SweepRow, SweepSummary
+from fedproof.core.records import Run
 from fedproof.core.settings import Table
+from fedproof.core.summaries import SweepRow, SweepSummary
 from fedproof.data import Data
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.result import Result

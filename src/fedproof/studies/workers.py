@@ -106,6 +106,7 @@ def _processes(count: int, cores: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores))
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(2**62)  # or it takes a larger run for a leak, and restarts the process
     pool = ProcessPoolExecutor(count, env=limits, initializer=_serve, initargs=[os.getpid()])
     try:
         yield pool

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fedproof.core.errors import InputError
 from fedproof.core.keys import Key
-from fedproof.core.settings import Settings
+from fedproof.core.settings import Rounds, Settings
 from fedproof.data.dataset import Domain
 from fedproof.kernels.jit import Array
 
@@ -22,7 +22,6 @@ from .pgd import Threat
 from .slopes import cross_entropy_slopes
 
 Level = Annotated[float, Field(ge=0, le=1e15)]
-Rounds = Annotated[int, Field(ge=0)]
 
 
 class Ramp(Settings):

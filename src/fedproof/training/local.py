@@ -58,9 +58,7 @@ class Assignment:
     key: Key
     overlays: Sequence[Overlay] = ()
     sparring: Sparring | None = None
-    frozen: Mapping[int, Tensor] = field(
-        default_factory=dict
-    )  # for some clients, the coordinates that they leave alone
+    frozen: Mapping[int, Tensor] = field(default_factory=dict)  # by client, the coordinates that it leaves alone
 
 
 class Trainer(Stateful):

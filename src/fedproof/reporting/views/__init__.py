@@ -1,6 +1,6 @@
 """For each kind of study, what there is to say and show. The terminal, the page and the CSV files all draw on it."""
 
-from fedproof.core.records import Study
+from fedproof.core.summaries import Study
 
 from .audit import AuditView
 from .base import View

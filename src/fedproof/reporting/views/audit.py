@@ -5,7 +5,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from fedproof.core.records import HOLDS_WITHIN, AuditSummary, Run, SiteScore, Standing
+from fedproof.core.records import Run
+from fedproof.core.summaries import HOLDS_WITHIN, AuditSummary, SiteScore, Standing
 
 from ..figures import Charts, Line, charts
 from ..tables import Figure, Table

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fedproof.core.records import Outcome, Run, Study
+from fedproof.core.records import Outcome, Run
+from fedproof.core.summaries import Study
 
 from ..figures import MAX_LINES, Charts, Line, charts
 from ..tables import Grid, Table

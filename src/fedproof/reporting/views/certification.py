@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedproof.core.records import Certification
+from fedproof.core.summaries import Certification
 
 from ..figures import CERTIFIED, Charts, Line, charts
 from ..tables import Figure, Table

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fedproof.core.records import ClientVerdict, Diagnosis
+from fedproof.core.summaries import ClientVerdict, Diagnosis
 
 from ..figures import Charts
 from ..tables import Figure, Grid, Table

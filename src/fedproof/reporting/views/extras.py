@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fedproof.core.records import Average
+from fedproof.core.summaries import Average
 
 
 @dataclass(frozen=True)

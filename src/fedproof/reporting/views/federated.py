@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from fedproof.core.records import Federated
+from fedproof.core.summaries import Federated
 
 from ..figures import TRUSTED, Charts, Line, charts
 from ..tables import Figure, Table

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedproof.core.records import Harmony
+from fedproof.core.summaries import Harmony
 
 from ..tables import Figure, Table
 from ..words import counted, joined, percent

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedproof.core.records import Comparison, Finding, Measured, Reproduction
+from fedproof.core.summaries import Comparison, Finding, Measured, Reproduction
 
 from ..figures import ACCURACY, ERROR, Charts, Line, charts
 from ..tables import Figure, Table

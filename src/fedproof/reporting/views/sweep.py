@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fedproof.core.records import SweepRow, SweepSummary
+from fedproof.core.summaries import SweepRow, SweepSummary
 
 from ..figures import MAX_LINES, Charts, Line, charts
 from ..tables import Figure, Table

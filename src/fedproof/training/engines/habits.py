@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fedproof.core.keys import Key
-from fedproof.core.own_code import snapshot
+from fedproof.core.own_state import snapshot
 from fedproof.models.base import copy_of
 
 from .tracing import Reads
