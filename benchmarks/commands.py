@@ -30,7 +30,7 @@ def hospitals(folder: Path, sites: int) -> Path:
         writer = csv.writer(file)
         writer.writerow([*(f"test {number}" for number in range(COLUMNS)), "ward", "site", "outcome"])
         writer.writerows(
-            [*cells[i], "abcde"[i % 5], f"H{i % sites}", ("well", "ill", "worse")[y]] for i, y in enumerate(labels)
+            [*cells[i], "abcdefg"[i % 7], f"H{i % sites}", ("well", "ill", "worse")[y]] for i, y in enumerate(labels)
         )
     spec = {
         "data": {"name": "table", "path": "patients.csv", "label": "outcome", "client": "site"},

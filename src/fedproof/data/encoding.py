@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -92,13 +93,19 @@ def columns_of(matrix: Array) -> Columns:
 def numbers(cells: Array, decimal: str) -> Array:
     """NaN for a cell that is empty, and infinity for one that is no number."""
     if decimal == ".":
-        try:
-            values = np.where(cells == "", "0", cells).astype(np.float64)
-            return np.where(cells == "", np.nan, np.where(np.isfinite(values), values, np.inf))
-        except ValueError:
-            pass
-    distinct, places = np.unique(cells, return_inverse=True)
-    return np.array([_number(cell, decimal) for cell in distinct.tolist()])[places]
+        with suppress(ValueError):
+            values, filled = np.full(len(cells), np.nan), cells != ""
+            values[filled] = np.nan_to_num(cells[filled].astype(np.float64), nan=np.inf, posinf=np.inf, neginf=np.inf)
+            return values
+    texts, places = distinct(cells)
+    return np.array([_number(text, decimal) for text in texts])[places]
+
+
+def distinct(cells: Array) -> tuple[list[str], Array]:
+    """The different texts in order, and each cell's place among them. `np.unique` sorts all cells, which is slow."""
+    texts = cells.tolist()
+    places = {text: place for place, text in enumerate(sorted(set(texts)))}
+    return list(places), np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
 
 
 def _number(cell: str, decimal: str) -> float:

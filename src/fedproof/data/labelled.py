@@ -12,7 +12,7 @@ from fedproof.kernels.jit import Array
 
 from . import sheets
 from .assembly import Tags
-from .encoding import numbers
+from .encoding import distinct, numbers
 from .files import Files, FromFiles
 from .sheets import Sheet, folded
 
@@ -57,16 +57,15 @@ class Labelled(FromFiles):
         for key, cells in sheet.columns.items():
             if key in naming or (key == folded(self.label) and (cells == "+").any()):
                 continue
-            if self.missing or not np.isfinite(numbers(cells[cells != ""], ".")).all():
-                distinct, places = np.unique(cells, return_inverse=True)
-                absent = np.array([canonical(cell) in markers for cell in distinct.tolist()])[places]
-                sheet.columns[key] = np.where(absent, "", cells)
+            if self.missing or np.isinf(sheet.numbers(key, ".")).any():
+                texts, places = distinct(cells)
+                sheet.blank(key, np.array([canonical(text) in markers for text in texts])[places])
         return sheet
 
     def _check_labels(self, parts: list[Sheet]) -> None:
         if self.classes:
             return
-        sets = [set(map(canonical, np.unique(sheet.column(self.label)).tolist())) for sheet in parts]
+        sets = [set(map(canonical, set(sheet.column(self.label).tolist()))) for sheet in parts]
         for sheet, own in zip(parts, sets, strict=True):
             values = numbers(np.array(list(own), sheets.TEXT), ".")
             if (values[np.isfinite(values)] % 1 > 0).sum() > 10:
@@ -94,9 +93,9 @@ class Labelled(FromFiles):
 
 def _names_in(sheet: Sheet, column: str, merged: dict[str, Values] | None, spellings: dict[str, str]) -> Array:
     """Labels, sites or groups. "Ill" and "ill " are one name, spelt in the way that is met most."""
-    cells, places = np.unique(sheet.column(column), return_inverse=True)
-    keys = [canonical(cell) for cell in cells.tolist()]
-    known = {canonical(str(value)): name for name, values in (merged or {}).items() for value in values}
+    cells, places = distinct(sheet.column(column))
+    keys, values = [canonical(cell) for cell in cells], numbers(np.array(cells, sheets.TEXT), ".")
+    known = {canonical(str(value)): name for name, group in (merged or {}).items() for value in group}
     for place, key in enumerate(keys):
         if not key or (merged and key not in known):
             problem = (
@@ -104,9 +103,7 @@ def _names_in(sheet: Sheet, column: str, merged: dict[str, Values] | None, spell
             )
             raise sheet.mistake(column, int((places == place).argmax()), problem)
     for place in np.argsort(-np.bincount(places), kind="stable").tolist():
-        plain = (
-            keys[place] if np.isfinite(numbers(cells[place : place + 1], "."))[0] else " ".join(cells[place].split())
-        )
+        plain = keys[place] if np.isfinite(values[place]) else " ".join(cells[place].split())
         spellings.setdefault(f"{column}/{keys[place]}", plain)
     return np.array([known[key] if merged else spellings[f"{column}/{key}"] for key in keys])[places]
 

@@ -5,8 +5,8 @@ import gzip
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,14 @@ import numpy as np
 from fedproof.core.errors import InputError, describe, suggestion
 from fedproof.kernels.jit import Array
 
+from .encoding import numbers
+
 TEXT = np.dtypes.StringDType()
 MAX_BYTES = 2 * 10**9
 _SEPARATORS = "\t;|, "  # of two that fit equally well the earlier wins: commas also occur in numbers
 _INDEXES = {"unnamed: 0", "__index_level_0__"}  # what pandas calls row numbers
-_HEAD, _CHUNK = 100, 50_000  # rows
+_HEAD = 100  # rows
+_CHUNK = 500  # rows; with many more alive at once, the garbage collector takes longer than the parser
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,22 @@ class Sheet:
     columns: dict[str, Array]  # by name, as `folded` spells it
     names: dict[str, str]  # the same names as the file spells them
     rows: Array  # each row's number in the file
+    _parsed: dict[tuple[str, str], Array] = field(default_factory=dict)
 
     def column(self, name: str) -> Array:
         if folded(name) not in self.columns:
             raise InputError(f"{self.path} has no column {name!r}; {suggestion(name, self.names.values())}")
         return self.columns[folded(name)]
+
+    def numbers(self, name: str, decimal: str) -> Array:
+        if (key := (folded(name), decimal)) not in self._parsed:
+            self._parsed[key] = numbers(self.column(name), decimal)
+        return self._parsed[key]
+
+    def blank(self, name: str, rows: Array) -> None:
+        self.column(name)[rows] = ""
+        for decimal in ".,":
+            self._parsed.pop((folded(name), decimal), None)
 
     def mistake(self, name: str, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, row {self.rows[row]}, column {self.names[folded(name)]!r}: {problem}")
@@ -64,7 +78,7 @@ def read(
     headers = [row for row in rows[:_HEAD] if _holds(grid[row], landmark) and filled[row].sum() > (grid.shape[1] > 1)]
     if headers and all(_holds(grid[headers[0]], name) for name in names or () if name != optional):
         header, rows = grid[headers[0]].tolist(), rows[rows > headers[0]]
-        rows = rows[(grid[rows] != grid[headers[0]]).any(axis=1)]  # files that were joined repeat it
+        rows = rows[(grid != grid[headers[0]]).any(axis=1)[rows]]  # files that were joined repeat it
     elif names:
         present = [name for name in names if name != optional or len(names) <= grid.shape[1]]
         header = [*present, *[""] * (grid.shape[1] - len(present))]
@@ -74,22 +88,23 @@ def read(
             f"{path} has no column {landmark!r}; {suggestion(landmark or '', cells)}"
             " (if it has no header, give `columns`)"
         )
-    return _named(path, header, grid[rows], rows + 1)
+    body = np.isin(np.arange(len(grid)), rows)  # a mask copies text several times as fast as numbers do
+    return _named(path, header, [column[body] for column in grid.T], rows + 1)
 
 
-def _named(path: Path, header: list[str], body: Array, rows: Array) -> Sheet:
-    if len(body) == 0 or len(header) > body.shape[1]:
-        raise InputError(f"{path} has {len(body):,} rows of {body.shape[1]} cells, for {len(header)} columns")
+def _named(path: Path, header: list[str], columns: list[Array], rows: Array) -> Sheet:
+    if len(rows) == 0 or len(header) > len(columns):
+        raise InputError(f"{path} has {len(rows):,} rows of {len(columns)} cells, for {len(header)} columns")
     for name, count in Counter(map(folded, filter(None, header))).items():
         if count > 1:
             raise InputError(f"{path} has {count} columns named {name!r}; rename one")
     for place, name in enumerate(header):
         # A first column without a name is the row index that pandas and R write.
-        if place and not name and (stray := body[:, place] != "").any():
+        if place and not name and (stray := columns[place] != "").any():
             row = stray.argmax()
-            raise InputError(f"{path}, row {rows[row]}: {body[row, place]!r} is in a column that has no name")
+            raise InputError(f"{path}, row {rows[row]}: {columns[place][row]!r} is in a column that has no name")
     names = {folded(name): name for name in header if name and folded(name) not in _INDEXES}
-    return Sheet(path, {key: body[:, header.index(name)] for key, name in names.items()}, names, rows)
+    return Sheet(path, {key: columns[header.index(name)] for key, name in names.items()}, names, rows)
 
 
 def _holds(row: Iterable[object], landmark: str | None) -> bool:
@@ -121,8 +136,10 @@ def _grid(path: Path, landmark: str | None, encoding: str) -> Array:
         file.seek(0)
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         chunks = [_padded(chunk) for chunk in iter(lambda: list(islice(reader, _CHUNK)), [])] or [_padded([])]
-    width = max(chunk.shape[1] for chunk in chunks)
-    return np.vstack([np.hstack([chunk, np.full((len(chunk), width - chunk.shape[1]), "", TEXT)]) for chunk in chunks])
+    grid, start = np.zeros((sum(map(len, chunks)), max(chunk.shape[1] for chunk in chunks)), TEXT, order="F"), 0
+    for chunk in chunks:
+        grid[start : (start := start + len(chunk)), : chunk.shape[1]] = chunk
+    return grid
 
 
 def _evenly_split(lines: list[str], separator: str) -> int:
@@ -132,5 +149,5 @@ def _evenly_split(lines: list[str], separator: str) -> int:
 
 
 def _padded(rows: list[list[str]]) -> Array:
-    width = max(map(len, rows), default=0)
-    return np.array([row + [""] * (width - len(row)) for row in rows], TEXT).reshape(len(rows), width)
+    columns = list(zip_longest(*rows, fillvalue=""))
+    return np.array(columns, TEXT).reshape(len(columns), len(rows)).T

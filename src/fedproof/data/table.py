@@ -13,7 +13,7 @@ from fedproof.kernels.jit import Array
 
 from .assembly import assemble
 from .dataset import Dataset
-from .encoding import Columns, Encoder, Numeric, numbers
+from .encoding import Columns, Encoder, Numeric, distinct
 from .files import Files
 from .labelled import Labelled, Names, canonical
 from .sheets import TEXT, Sheet, folded
@@ -81,7 +81,7 @@ class Table(Labelled):
         columns = {name: sheet.column(name) for name in names}
         if self.decimal or not any((np.strings.find(cells, ",") >= 0).any() for cells in columns.values()):
             return self.decimal or "."
-        point, comma = (np.array([numbers(cells, mark) for cells in columns.values()]) for mark in ".,")
+        point, comma = (np.array([sheet.numbers(name, mark) for name in names]) for mark in ".,")
         if (lead := np.isfinite(comma).sum() - np.isfinite(point).sum()) == 0:
             for column, row in np.argwhere(np.isfinite(point + comma) & (point != comma))[:1]:
                 readings = f"{columns[names[column]][row]!r} may be {point[column, row]:g} or {comma[column, row]:g}"
@@ -90,7 +90,7 @@ class Table(Labelled):
 
     def _values(self, parts: list[Sheet], decimals: list[str], name: str, numeric: bool | None) -> Array:
         """Floats or text. If a file has mostly numbers in a column, or many different ones, all must be numbers."""
-        values = [numbers(sheet.column(name), decimal) for sheet, decimal in zip(parts, decimals, strict=True)]
+        values = [sheet.numbers(name, decimal) for sheet, decimal in zip(parts, decimals, strict=True)]
         joined = np.concatenate(values)
         plain = [np.isfinite(found).sum() >= max(1, np.isinf(found).sum()) for found in values]
         measured = len(np.unique(joined[np.isfinite(joined)][:10_000])) >= 10
@@ -100,10 +100,10 @@ class Table(Labelled):
                     advice = "correct it, add it to `missing`, or list the column in `categorical`"
                     raise sheet.mistake(name, row, f"{sheet.column(name)[row]!r} is not a number; {advice}")
             return joined
-        distinct, places = np.unique(np.concatenate([sheet.column(name) for sheet in parts]), return_inverse=True)
-        with_units = sum(cell[:1].isdecimal() for cell in distinct.tolist()) > 20
-        if numeric is None and (with_units or len(distinct) > min(_MAX_CATEGORIES, max(20, len(places) // 3))):
-            sample = f"its {len(distinct):,} different texts, such as {distinct[-1]!r}, look like ids, dates or units"
+        texts, places = distinct(np.concatenate([sheet.column(name) for sheet in parts]))
+        with_units = sum(cell[:1].isdecimal() for cell in texts) > 20
+        if numeric is None and (with_units or len(texts) > min(_MAX_CATEGORIES, max(20, len(places) // 3))):
+            sample = f"its {len(texts):,} different texts, such as {texts[-1]!r}, look like ids, dates or units"
             advice = "make them plain numbers, or list the column in `drop` or `categorical`"
             raise InputError(f"column {name!r} of {parts[0].path}: {sample}; {advice}")
-        return np.array([canonical(cell) for cell in distinct.tolist()], TEXT)[places]
+        return np.array([canonical(cell) for cell in texts], TEXT)[places]
