@@ -6,6 +6,7 @@ import pytest
 import torch
 from fake_grid import Nodes, accuracy, answer, digits, learner, linear
 from flwr.app import Array, ArrayRecord, Context, Error, Message, RecordDict
+from flwr.server.superlink.linkstate.utils import create_message_error_unavailable_res_message
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -271,8 +272,17 @@ def test_a_proxy_audit_says_so_and_prints_lines_that_deploy_it(small):
     plan = {"rules": [["clip", {"name": "multi-krum", "m": 3}]], "attacks": "sign-flip", "seeds": 1, "breakdown": False}
     audit, names = fp.audit(spec | {"audit": plan}), {"model": linear()}
     assert "On a proxy" in repr(audit) and audit.deploy in repr(audit)
+    assert "'lr': 1.0" in audit.deploy
     exec(audit.deploy, names)
     assert names["strategy"].settings.defence.caption() == "clip+multi-krum(f=1, m=3)"
+
+
+def test_the_links_notice_of_a_lost_node_is_no_stranger(tmp_path):
+    def lost(message):
+        return [create_message_error_unavailable_res_message(message.metadata, "node_unavail")]
+
+    start([*honest(6), lost], 1, out=tmp_path)
+    assert [(each.node, each.problem) for each in fp.load(tmp_path).incidents] == [("n06", "it did not reply in time")]
 
 
 def test_a_restart_may_lower_f_add_trusted_data_and_end_a_quarantine(tmp_path):

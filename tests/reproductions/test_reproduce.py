@@ -11,9 +11,9 @@ from fedproof.reproductions.plan import NAMES, SETUPS, Plan
 from fedproof.runs.spec import changed
 
 DIGITS = {"data": "digits", "device": "cpu"}
-TINY = DIGITS | {"rounds": 2, "model": "linear"}
+TINY = DIGITS | {"rounds": 2, "model": "linear", "training.lr": 1.0}
 MINIATURES = {
-    "ucm": DIGITS | {"model": "linear"},
+    "ucm": DIGITS | {"model": "linear", "training.lr": 0.05},
     "fang": TINY | {"partition.size": None},
     "fltrust": TINY,
     "ensemble": TINY | {"training.augment": None},
@@ -70,11 +70,13 @@ def test_four_hospitals_from_the_command_line(cli, monkeypatch):
     found = cli("reproduce", "diversity", "--json").json
     assert [finding["holds"] for finding in found["findings"]] == [True] * 5
     assert found["reduced"] == {"alike": ["8 seeds instead of 20"], "shifted": ["8 seeds instead of 20"]}
-    assert "there is no file" in found["left_out"]["heart-disease"] and len(found["untested"]) == 1
+    assert "there is no file" in found["left_out"]["heart-disease"]
     folder = Path("results/diversity-reproduce")
     assert cli("report", folder, "--json").json == found
     assert {"ours", "published"} < set(next(csv.DictReader((folder / "metrics.csv").open())))
-    assert "Reusing" in cli("reproduce", "diversity").err
+    stored = {file: file.stat().st_mtime_ns for file in folder.glob("parts/*/runs/*/*")}
+    assert stored and cli("reproduce", "diversity", "--only", "alike").status == 0
+    assert stored == {file: file.stat().st_mtime_ns for file in folder.glob("parts/*/runs/*/*")}
     assert "parts/" in cli("diagnose", folder).err and cli("predict", folder, "rows.npz").status == 2
 
 
@@ -91,8 +93,8 @@ def test_a_copied_spec_gives_the_same_figures(cli):
 
 
 def test_a_claim_follows_from_the_measured_figures():
-    def krum_falls(rate):
-        changes = DIGITS | {"rounds": 30, "model": "linear", "training.lr": rate, "sweep.rule": ["krum", "fltrust"]}
+    def krum_falls(rounds):
+        changes = TINY | {"rounds": rounds, "sweep.rule": ["krum", "fltrust"]}
         result = fp.reproduce("fltrust", only="table", changes=changes)
         (finding,) = result.findings
         krum, trusting = (cells(result)["table", rule, "fang-krum"].ours for rule in ("krum", "fltrust"))
@@ -100,7 +102,24 @@ def test_a_claim_follows_from_the_measured_figures():
         assert finding.holds == (krum - trusting >= (0.91 - 0.05) / 2)
         return finding.holds
 
-    assert krum_falls(1.0) and not krum_falls(1e-9)
+    assert krum_falls(30) and not krum_falls(2)
+
+
+def test_no_claim_holds_where_nothing_was_learned():
+    result = fp.reproduce("fltrust", only="table", changes=TINY | {"training.lr": 1e-9})
+    assert not result.findings and "learned" in result.left_out["table"]
+
+
+def test_the_folder_repeats_it_and_a_paper_gets_the_changes_and_the_source(tmp_path):
+    result = fp.reproduce("fltrust", only="table", seeds=2, changes=TINY | {"sweep.rule": ["mean"]}, out=tmp_path)
+    assert cells(fp.reproduce(**tomllib.loads((tmp_path / "spec.toml").read_text()))) == cells(result)
+    latex = fp.report(tmp_path, tmp_path / "tables.tex").read_text()
+    assert all(words in latex for words in ("quick scale", "data = digits instead of mnist", "NDSS", r"$\pm$"))
+
+
+def test_without_a_name_it_lists_the_studies(cli):
+    assert cli("reproduce", "--json").json["fltrust"]["parts"] == ["table", "adaptive"]
+    assert all(name in cli("reproduce").out for name in NAMES)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +129,9 @@ def test_a_claim_follows_from_the_measured_figures():
         (["fang", "--only", "linaer"], "did you mean 'linear'"),
         (["fang", "--scale", "huge"], "quick"),
         (["fang", "--seeds", "0"], "seeds"),
+        (["fltrust", "--only", "table", "--set", 'sweep={rule=["mean"]}'], "can only lose values"),
+        (["fltrust", "--only", "table", "--set", 'sweep.rule=[{name="krum",f=1}]'], "can only lose values"),
+        (["fltrust", "--copy", "mine", "--set", "rounds=5"], "edit the copies"),
         (["ucm", "--set", "rounds=1"], "in the part epochs"),
         (["diversity", "--set", "training.lr=-1"], "training.lr"),
     ],

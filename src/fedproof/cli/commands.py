@@ -115,7 +115,7 @@ def predict(
 
 @app.command(sort_key=7)
 def reproduce(
-    name: str,
+    name: Annotated[str | None, Parameter(help="Left out: list the studies and their parts.")] = None,
     /,
     *,
     scale: Annotated[Literal["quick", "paper"], Parameter(help="Minutes, or the published settings.")] = "quick",
@@ -125,10 +125,18 @@ def reproduce(
     options: Options = _NO_OPTIONS,
 ) -> None:
     """Run a published study and test its claims: ucm, fang, fltrust, ensemble, network, p2p, fat or diversity."""
-    from fedproof.reproductions.plan import Plan
+    from fedproof.reproductions.plan import NAMES, Plan
 
+    if name is None:
+        plans = {plan.name: {"title": plan.title, "parts": list(plan.parts)} for plan in map(Plan.of, NAMES)}
+        lines = (
+            f"{key:<10} {plan['title']}\n{'':<10} --only {', '.join(plan['parts'])}" for key, plan in plans.items()
+        )
+        return print(json.dumps(plans) if options.as_json else "\n".join(lines))
     plan = Plan.of(name)
     if copy:
+        if only or seeds or options.changes or options.out or options.cluster:
+            raise InputError("--copy takes the published files as they are; edit the copies instead")
         files = list(map(str, plan.copy_to(copy)))
         return print(json.dumps({"files": files}) if options.as_json else "\n".join(files))
     study = partial(fedproof.reproduce, name, scale=scale, only=only or (), seeds=seeds, changes=options.parsed())

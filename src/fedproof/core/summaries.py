@@ -236,6 +236,7 @@ class Measured(Record):
     row: str
     column: str
     ours: float
+    spread: float | None  # the standard deviation, where several values were averaged
     published: float | None
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.common.constant import SUPERLINK_NODE_ID
 
 SECURE_AGGREGATION = "secure aggregation hides single updates, and a robust rule must see them"
 
@@ -24,7 +25,7 @@ class Replies:
         by_node, replies = defaultdict(list), cls({}, {}, {}, {})
         for message in messages:
             by_node[message.metadata.src_node_id].append(message)
-        for node in sorted(by_node.keys() - set(asked)):
+        for node in sorted(by_node.keys() - {*asked, SUPERLINK_NODE_ID}):  # the link answers for nodes that are gone
             replies.remarks[node] = "it replied without being asked"
         for node in asked:
             contents = [message.content for message in by_node[node] if not message.has_error()]

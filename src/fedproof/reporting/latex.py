@@ -1,4 +1,4 @@
-"""A study's tables for a paper. They need the package booktabs."""
+"""A study's tables for a paper, and how their figures came about. They need the package booktabs."""
 
 from fedproof.core.summaries import Study
 
@@ -15,7 +15,8 @@ _ESCAPES = str.maketrans(
 
 def tables_tex(study: Study) -> str:
     view = view_of(study)
-    return "\n".join(map(_table, view.page_tables() or [view.table()]))
+    method = f"\\paragraph{{Method.}} {_entry(' '.join(view.method()))}\n" * bool(view.method())
+    return "\n".join([*map(_table, view.page_tables() or [view.table()]), method])
 
 
 def _table(table: Table) -> str:

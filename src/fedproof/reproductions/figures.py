@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
 
 from fedproof.core.records import Outcome, Run
 from fedproof.core.settings import Table
@@ -30,6 +30,9 @@ class Term:
             for a, b in [(self.value, other.value), (self.published, other.published)]
         )
         return Term(f"{self.name} - {other.name}", value, published, self.is_share)
+
+    def __abs__(self) -> "Term":
+        return replace(self, name=f"the size of {self.name}", value=self.value and abs(self.value), published=None)
 
     def at_least(self, bar: float, why: str = "") -> Check | None:
         return None if self.value is None else self._check(f"at least {self._shown(bar)}{why}", self.value >= bar)
@@ -68,11 +71,11 @@ class Claim:
     checks: Iterable[Check | None]
 
     def finding(self) -> Finding | None:
-        """None if some figure is lacking."""
-        checks = list(self.checks)
-        if None in checks:
-            return None
-        return Finding(claim=self.text, holds=all(check and check.holds for check in checks), checks=checks)
+        """None if it depends on a figure that is lacking."""
+        wanted = list(self.checks)
+        made = list(filter(None, wanted))
+        holds = all(check.holds for check in made)
+        return None if holds and made != wanted else Finding(claim=self.text, holds=holds, checks=made)
 
 
 class Lab:
@@ -98,7 +101,13 @@ class Lab:
                 values[str(row), str(column)].append(value)
         theirs = self._published.get(name, {})
         measured = [
-            Measured(row=row, column=column, ours=fmean(each), published=theirs.get(row, {}).get(column))
+            Measured(
+                row=row,
+                column=column,
+                ours=fmean(each),
+                spread=stdev(each) if len(each) > 1 else None,
+                published=theirs.get(row, {}).get(column),
+            )
             for (row, column), each in values.items()
         ]
         table = Comparison(name=name, title=title, cells=measured, is_share=is_share, bad=bad, across=across)

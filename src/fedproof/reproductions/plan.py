@@ -17,8 +17,10 @@ from fedproof.reporting.words import counted, setting
 from fedproof.runs.spec import changed, table_of
 from fedproof.studies.changes import check_effect
 
+from .claims import JUDGES
+
 SETUPS = Path(__file__).with_name("setups")
-NAMES = ("ucm", "fang", "fltrust", "ensemble", "network", "p2p", "fat", "diversity")
+NAMES = tuple(JUDGES)
 
 
 class Part(Settings):
@@ -82,6 +84,7 @@ class Plan(Settings):
         spec = changed(changed(published, cuts), changes)
         try:
             check_effect(changes, spec, part.command)
+            _check_narrowed(published.get("sweep", {}), spec.get("sweep", {}))
         except InputError as error:
             raise InputError(f"in the part {name}, it {error.problem}. --only chooses parts", error.key) from None
         fewer = [f"{counted(seeds, 'seed')} instead of {part.seeds}"] * (seeds != part.seeds)
@@ -91,6 +94,15 @@ class Plan(Settings):
 
 def _read(path: Path) -> Table:
     return tomllib.loads(path.read_text("utf-8"))
+
+
+def _check_narrowed(published: Table, sweep: Table) -> None:
+    """Claims are about the published cells, and tables name no others."""
+    is_within = sweep.keys() == published.keys() and all(
+        isinstance(values, list) and all(value in published[key] for value in values) for key, values in sweep.items()
+    )
+    if not is_within:
+        raise InputError("can only lose values; for other ones, give a --copy to `fedproof sweep`", "sweep")
 
 
 def _difference(key: str, published: Table, spec: Table) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from fedproof.core.errors import InputError, suggestion
 from fedproof.core.settings import listed
 from fedproof.core.summaries import Reproduction, Scale
+from fedproof.reporting.words import counted
 from fedproof.runs.folder import MODEL
 from fedproof.runs.result import Result
 from fedproof.runs.setup import set_up
@@ -44,14 +45,18 @@ def reproduce(
         runner.claim()
         needed = {task.part.starts_from for task in tasks}
         for number, task in enumerate(tasks, 1):
-            runner.progress.say(f"Part {number} of {len(tasks)}: {task.name}")
+            runner.progress.say(f"Part {number} of {len(tasks)}: {task.name}, with {counted(task.seeds, 'seed')}")
             parts = Path(out or scratch, "parts") if out or task.name in needed else None
             if start := task.part.starts_from:
                 weights = str(Path(out or scratch, "parts", start, MODEL).resolve())
                 task = replace(task, spec=changed(task.spec, {"model.weights": weights}))
-            results[task.name] = _perform(task, parts, progress=progress, cluster=cluster)
+            is_brief = task.part.command == "harmonize"  # it trains in many steps of under a second
+            results[task.name] = _perform(task, parts, progress=False if is_brief else progress, cluster=cluster)
+            if task.part.command == "sweep" and _is_chance(results[task.name][0]):
+                left_out[task.name] = "none of its runs learned anything"
     citation, published = plan.published()
-    claims = list(JUDGES[plan.name](lab := Lab(results, published)))
+    lab = Lab({part: each for part, each in results.items() if part not in left_out}, published)
+    claims = list(JUDGES[plan.name](lab))
     findings = [claim.finding() for claim in claims]
     summary = Reproduction(
         name=plan.name,
@@ -66,7 +71,14 @@ def reproduce(
         left_out=left_out,
     )
     failures = [failure for each in results.values() for result in each for failure in result.failures]
-    return runner.conclude({"study": plan.name, "scale": scale}, summary, failures)
+    asked = {"name": plan.name, "scale": scale, "only": listed(only), "seeds": seeds, "changes": changes}
+    return runner.conclude(asked, summary, failures)
+
+
+def _is_chance(result: Result) -> bool:
+    """Models that learn nothing are all alike, which would bear out every claim that two of them are."""
+    outcomes = [run.outcome for run in result.runs if run.outcome]
+    return all(outcome.accuracy < 1.5 / len(outcome.classes) for outcome in outcomes)
 
 
 def _possible(tasks: list[Task]) -> tuple[list[Task], dict[str, str]]:

@@ -109,7 +109,7 @@ class Result:
     def to_pdf(self, path: str | PathLike[str]) -> None:
         """The report's charts, one on each page."""
         if not (plots := view_of(self.study).plots()):
-            raise InputError("this study has too many settings to draw")
+            raise InputError("this study's report has no charts; .html, .tex and .csv hold its figures")
         write_atomically(Path(path), as_pdf(plots))
 
     def export(self, path: Path) -> None:

@@ -144,7 +144,8 @@ def _deployment(clean: Experiment) -> str | None:
         f"  # f is for {asked} nodes a round" if asked else "",
     )
     call = f"RobustStrategy(rule={rule}, f={Pipeline(*clean.rule).given_f}, model=model)"
-    return f"from fedproof.flower import RobustStrategy\n\nstrategy = {call}{note}"
+    recipe = f"# The nodes were audited with the training {storable(clean.training.but(lr=clean.training.base_rate))!a}"
+    return f"from fedproof.flower import RobustStrategy\n\n{recipe}\nstrategy = {call}{note}"
 
 
 def _best(ranking: list[Standing]) -> tuple[str | None, list[str]]:

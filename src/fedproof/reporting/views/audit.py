@@ -96,7 +96,8 @@ class AuditView(View):
             figures = {cell.attack: Figure.of(cell) for cell in by_rule[rule]}
             worst = figures[standings[rule].worst_attack] if rule in standings else Figure(None)
             rows.append([rule, worst, *figures.values()])
-        note = '± is the standard deviation over seeds. "Worst" is the worst case found, not a proof.'
+        note = "± is the standard deviation over seeds. " * (audit.seeds > 1)
+        note += "Worst means the worst case found, which is no proof."
         return Table(
             f"Test {audit.metric} (%) by rule and attack, {self._tuning}", ["rule", "worst", *figures], rows, note
         )

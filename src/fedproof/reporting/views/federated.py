@@ -39,14 +39,14 @@ class FederatedView(View):
             ]
             for node in self.summary.nodes
         ]
-        note = "Influence is the mean share that the rule gave a node's updates."
+        note = "Influence is the mean share that the rule gave a node, in the rounds where its update was not dropped."
         note += (
             " A shadow rule's column is how often (%) it would have given a node under a quarter of an equal share."
             * bool(rules)
         )
         return Table(
             "Nodes",
-            ["node", "replies", "dropped", "influence", *(f"turned down by {rule}" for rule in rules)],
+            ["node", "replies", "dropped", "influence when heard", *(f"turned down by {rule}" for rule in rules)],
             rows or [[""] * 4],
             note,
         )

@@ -16,28 +16,24 @@ class ReproductionView(View):
     def answer(self) -> list[str]:
         found, held = self.summary, sum(finding.holds for finding in self.summary.findings)
         tally = f"{held} of {counted(len(found.findings), 'claim')} {'holds' if held == 1 else 'hold'}"
-        cut = f"at {found.scale} scale" + ", with changes" * (found.scale == "paper" and any(found.reduced.values()))
-        lines = [f"{tally if found.findings else 'No claim was tested'}, {cut}.", f"{found.title}. {found.citation}."]
+        lines = [f"{tally if found.findings else 'No claim was tested'}, at {self._scale}.", f"{found.title}."]
         if found.untested:
-            lines.append(f"{counted(len(found.untested), 'claim')} could not be tested without the other runs.")
+            lines.append(f"Not tested, since runs are lacking: {'; '.join(found.untested)}.")
         return lines + [f"The part {part} was left out: {reason}." for part, reason in found.left_out.items()]
 
     def method(self) -> list[str]:
         reduced = [f"In {part}: {'; '.join(cuts)}." for part, cuts in self.summary.reduced.items() if cuts]
         opening = "These settings differ from the study's own." if reduced else "Nothing was reduced."
-        return [*filter(None, [self.summary.caveat]), opening, *reduced]
+        return [f"The source is {self.summary.citation}.", *filter(None, [self.summary.caveat]), opening, *reduced]
 
     def table(self) -> Table:
         return self._claims(all_checks=False)
 
     def terminal_tables(self) -> list[Table]:
-        return [*map(_side_by_side, self.summary.tables), *[self.table()] * bool(self.summary.findings)]
+        return [*self._comparisons(), *[self.table()] * bool(self.summary.findings)]
 
     def page_tables(self) -> list[Table]:
-        return [
-            *[self._claims(all_checks=True)] * bool(self.summary.findings),
-            *map(_side_by_side, self.summary.tables),
-        ]
+        return [*[self._claims(all_checks=True)] * bool(self.summary.findings), *self._comparisons()]
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"table": table.name} | dict(cell) for table in self.summary.tables for cell in table.cells]
@@ -49,30 +45,41 @@ class ReproductionView(View):
             if table.across
         ]
 
+    @property
+    def _scale(self) -> str:
+        found = self.summary
+        return f"{found.scale} scale" + ", with changes" * (found.scale == "paper" and any(found.reduced.values()))
+
+    def _comparisons(self) -> list[Table]:
+        return [_side_by_side(table, self._scale) for table in self.summary.tables]
+
     def _claims(self, all_checks: bool) -> Table:
         """The terminal has room only for the checks that fail."""
 
         def tests(finding: Finding) -> str:
-            return "\n".join(check.test for check in finding.checks if all_checks or not check.holds)
+            return "\n".join(f"{check.test}." for check in finding.checks if all_checks or not check.holds)
 
         rows = [[each.claim, "holds" if each.holds else "fails", tests(each)] for each in self.summary.findings]
         note = "A claim holds if all of its tests do. table[row | column] is a figure of ours from the tables below."
         return Table("Claims", ["claim", "result", "tests" if all_checks else "failed tests"], rows, note, prose=True)
 
 
-def _side_by_side(table: Comparison) -> Table:
+def _side_by_side(table: Comparison, scale: str) -> Table:
     def entry(cell: Measured | None) -> str | Figure:
         if table.is_share:
-            return Figure(cell.ours, bad=table.bad, published=cell.published) if cell else Figure(None)
+            return Figure(cell.ours, cell.spread, bad=table.bad, published=cell.published) if cell else Figure(None)
         return f"{cell.ours:.2f}" + ("" if cell.published is None else f" ({cell.published:g})") if cell else "n/a"
 
     cells = {(cell.row, cell.column): cell for cell in table.cells}
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-    legend = ["%"] * table.is_share + ["published in brackets"] * any(c.published is not None for c in table.cells)
+    legend = ["%"] * table.is_share + [scale]
+    legend += ["published in brackets"] * any(cell.published is not None for cell in table.cells)
     return Table(
-        f"{table.name}: {table.title}" + f" ({'; '.join(legend)})" * bool(legend),
+        f"{table.name}: {table.title} ({'; '.join(legend)})",
         [table.across or "", *columns],
         [[row, *(entry(cells.get((row, column))) for column in columns)] for row in rows],
+        "± is the standard deviation of the values that were averaged."
+        * (table.is_share and any(cell.spread is not None for cell in table.cells)),
     )
 
 

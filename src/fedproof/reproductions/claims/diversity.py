@@ -38,11 +38,8 @@ def claims(lab: Lab) -> Iterator[Claim]:
         [flagged["the fourth", "shifted"].at_least(0.9), flagged["the other three", "shifted"].at_most(0.1)],
     )
 
-    real = lab.sheet("heart-disease", "Accuracy at four real hospitals", _real_hospitals(lab))
-    yield Claim(
-        "The correction also helps real hospitals",
-        [(real["all", "corrected"] - real["all", "as given"]).at_least(0.01)],
-    )
+    title = "Accuracy at four real hospitals, where a correction is kept only if it helps on validation data"
+    lab.sheet("heart-disease", title, _real_hospitals(lab))  # the report makes no claim about real ones
 
 
 def _hospitals(lab: Lab) -> Iterator[Cell]:

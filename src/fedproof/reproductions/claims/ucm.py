@@ -38,7 +38,7 @@ def claims(lab: Lab) -> Iterator[Claim]:
         + [swaps[f"second, order {order}", kept].at_least(_KEPT) for order, _, kept in last_swaps],
     )
     later = swaps["first, order 123, 6 epochs", "overall"] - swaps["first, order 321, 6 epochs", "overall"]
-    yield Claim("With more epochs, the order stops mattering", [later.at_most(ALIKE)])
+    yield Claim("With more epochs, the order stops mattering", [abs(later).at_most(ALIKE)])
 
     loss = lab.sheet("loss", "Training loss at the second epoch's hand-overs", _handovers(lab), is_share=False)
     cheating, honest = (loss[step, "after"] - loss[step, "before"] for step in ("node 3 to node 1", "node 2 to node 3"))
