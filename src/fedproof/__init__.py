@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from .core.errors import InputError
     from .reproductions.study import reproduce
     from .runs.catalogue import entries as list  # noqa: F401
-    from .runs.catalogue import init
     from .runs.experiment import Experiment
     from .runs.result import Result, load, report
+    from .runs.starter import init
     from .studies.audit import audit
     from .studies.certify import certify
     from .studies.diagnose import diagnose
@@ -36,7 +36,7 @@ _HOMES = {
     "certify": "studies.certify:certify",
     "diagnose": "studies.diagnose:diagnose",
     "harmonize": "studies.harmonize:harmonize",
-    "init": "runs.catalogue:init",
+    "init": "runs.starter:init",
     "list": "runs.catalogue:entries",
     "load": "runs.result:load",
     "report": "runs.result:report",

@@ -130,7 +130,7 @@ def reproduce(
     if name is None:
         plans = {plan.name: {"title": plan.title, "parts": list(plan.parts)} for plan in map(Plan.of, NAMES)}
         lines = (
-            f"{key:<10} {plan['title']}\n{'':<10} --only {', '.join(plan['parts'])}" for key, plan in plans.items()
+            f"{key:<10} {plan['title']}\n{'':<10} Parts: {', '.join(plan['parts'])}" for key, plan in plans.items()
         )
         return print(json.dumps(plans) if options.as_json else "\n".join(lines))
     plan = Plan.of(name)

@@ -40,7 +40,9 @@ class Numeric(Record):
         return [1 / self.scale]
 
     def encode(self, values: Array) -> Array:
-        return np.nan_to_num((values[:, None] - self.mean) / self.scale)
+        standardised = (values[None] - self.mean) / self.scale
+        standardised[np.isnan(standardised)] = 0
+        return standardised
 
 
 class Categorical(Record):
@@ -62,7 +64,7 @@ class Categorical(Record):
         return [0.0] * len(self.values)
 
     def encode(self, values: Array) -> Array:
-        return values[:, None] == np.array(self.values, values.dtype)
+        return values == np.array(self.values, values.dtype)[:, None]
 
 
 class Encoder(Record):
@@ -83,7 +85,9 @@ class Encoder(Record):
         return [unit for column in self.columns for unit in column.units]
 
     def encode(self, table: Columns, rows: Array | slice = slice(None)) -> Array:
-        return np.hstack([column.encode(table[column.name][rows]) for column in self.columns], dtype=np.float32)
+        """Columns give a row for each feature, since turning all at once is faster than filling column by column."""
+        features = np.vstack([column.encode(table[column.name][rows]) for column in self.columns], dtype=np.float32)
+        return np.ascontiguousarray(features.T)
 
 
 def columns_of(matrix: Array) -> Columns:

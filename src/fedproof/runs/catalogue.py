@@ -2,13 +2,11 @@
 
 import inspect
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fedproof.certificates import Certify
 from fedproof.core.component import kinds
 from fedproof.core.errors import InputError, suggestion
-from fedproof.core.files import write_atomically
 from fedproof.core.settings import Settings
 from fedproof.data import Holdout
 from fedproof.federation.failures import Failures
@@ -55,15 +53,6 @@ def entries(name: str | None = None) -> list[Entry]:
     if not chosen:
         raise InputError(f"nothing is called {name!r}; {suggestion(name, [*groups, *(entry.name for entry in found)])}")
     return chosen
-
-
-def init(path: str | Path = "spec.toml") -> Path:
-    """Write a commented spec to start from."""
-    path = Path(path) / "spec.toml" if Path(path).is_dir() else Path(path)
-    if path.exists():
-        raise InputError(f"{path} already exists; give another name")
-    write_atomically(path, Path(__file__).with_name("starter.toml").read_bytes())
-    return path
 
 
 def _entry(kind: str, name: str, settings: type[Settings]) -> Entry:

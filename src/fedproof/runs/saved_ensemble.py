@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +57,11 @@ class SavedEnsemble:
 
         each_member(vote, range(len(votes)), workshop.blank(first)[0])
         ballot = self.roster.ensemble.count(votes)
-        return [
-            Prediction(label=self.roster.classes[label], certified=level, certified_saved=saved)
-            if level >= 0
-            else Prediction(label=None, certified=None, certified_saved=None)
-            for label, level, saved in np.transpose([ballot.labels, ballot.certified, ballot.certified_saved]).tolist()
-        ]
+
+        @cache
+        def prediction(label: int, level: int, saved: int) -> Prediction:
+            if level < 0:
+                return Prediction(label=None, certified=None, certified_saved=None)
+            return Prediction(label=self.roster.classes[label], certified=level, certified_saved=saved)
+
+        return list(map(prediction, ballot.labels.tolist(), ballot.certified.tolist(), ballot.certified_saved.tolist()))

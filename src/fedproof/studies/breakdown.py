@@ -33,25 +33,7 @@ def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> Audi
     }
     probes = {rule: contest.attackers for rule, search in searches.items() if search.cells}
     while probes:
-        jobs = [contest.job(rule, CLEAN, None) for rule in probes]
-        jobs += [
-            contest.job(rule, cell.attack, contest.gang(count, cell.attackers))
-            for rule, count in probes.items()
-            for cell in searches[rule].cells
-        ]
-        runs = {
-            (run.labels["rule"], run.labels["attack"]): run for run in runner.run(jobs, strict=False, tolerant=True)
-        }
-        scores = {cell: contest.metric.on_test(run.outcome) for cell, run in runs.items() if run.outcome}
-        for rule, count in probes.items():
-            search = searches[rule]
-            left = {cell.attack: scores[rule, cell.attack] for cell in search.cells if (rule, cell.attack) in scores}
-            if left and scores[rule, CLEAN] - min(left.values()) > HOLDS_WITHIN:
-                search.breaks, search.by = count, min(left, key=left.__getitem__)
-            elif left and not any(runs[rule, cell.attack].failed for cell in search.cells):
-                search.holds = count
-            else:
-                search.cells = []
+        _probe(probes, searches, contest, runner)
         probes = {
             rule: (each.holds + each.breaks) // 2
             for rule, each in searches.items()
@@ -67,8 +49,30 @@ def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> Audi
     )
 
 
+def _probe(counts: dict[str, int], searches: dict[str, _Bisection], contest: Contest, runner: Runner) -> None:
+    """Try each rule against its count of attackers. An attack that adapts costs most, so it only meets survivors."""
+    standing, tried = dict(counts), set[str]()
+    for turn in range(_ATTACKS):
+        cells = {rule: searches[rule].cells[turn] for rule in standing if turn < len(searches[rule].cells)}
+        jobs = [contest.job(rule, CLEAN, None) for rule in cells]
+        jobs += [contest.job(rule, c.attack, contest.gang(counts[rule], c.attackers)) for rule, c in cells.items()]
+        runs = runner.run(jobs, strict=False, tolerant=True)
+        for (rule, cell), clean, attacked in zip(cells.items(), runs, runs[len(cells) :], strict=False):
+            if attacked.failed:
+                searches[rule].cells = []
+            elif clean.outcome and attacked.outcome:
+                tried.add(rule)
+                if contest.metric.on_test(clean.outcome) - contest.metric.on_test(attacked.outcome) > HOLDS_WITHIN:
+                    searches[rule].breaks, searches[rule].by = standing.pop(rule), cell.attack
+    for rule, count in standing.items():
+        if rule in tried:
+            searches[rule].holds = count
+        else:
+            searches[rule].cells = []
+
+
 def _sharpest(summary: AuditSummary, contest: Contest, rule: str) -> list[AuditCell]:
-    """Those that did most harm. One that adapts comes first, since it also finds what further attackers allow."""
+    """Those that did most harm. One that adapts is the last, since it also finds what further attackers allow."""
     counted = {
         label for label, attack in contest.attacks.items() if isinstance(attack, ClientAttack) and not attack.sybils
     }
@@ -77,4 +81,4 @@ def _sharpest(summary: AuditSummary, contest: Contest, rule: str) -> list[AuditC
     ]
     cells.sort(key=lambda cell: cell.ranked[0] or 0)
     adaptive = [cell for cell in cells if isinstance(contest.attacks[cell.attack], Tailored)]
-    return list({cell.attack: cell for cell in adaptive[:1] + cells}.values())[:_ATTACKS]
+    return list({cell.attack: cell for cell in adaptive[:1] + cells}.values())[:_ATTACKS][::-1]

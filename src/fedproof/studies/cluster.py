@@ -13,17 +13,20 @@ from .parcels import Order, forget, labels_in, receive
 from .workers import Crew
 
 with extra("cluster"):
+    import zstandard
     from distributed import Client, WorkerPlugin
 
 _PATIENCE = 10  # seconds
 
 
 class _Delivery(WorkerPlugin):
+    """Dask copies it several times on the way, which costs far more than compressing it."""
+
     def __init__(self, digest: str, parcel: bytes) -> None:
-        self.digest, self.parcel = digest, parcel
+        self.digest, self.parcel = digest, zstandard.compress(parcel, level=1)
 
     def setup(self, worker: Any) -> None:
-        receive({self.digest: self.parcel})
+        receive({self.digest: zstandard.decompress(self.parcel)})
         self.parcel = b""
 
     def teardown(self, worker: Any) -> None:
