@@ -31,6 +31,7 @@ def startup() -> None:
         ]:
             command = calls(_command, lambda arguments=arguments: (arguments(),))
             row(f"`fedproof {shown}`", in_turn({"ours": command})["ours"] / 1000, target)
+        row("`fedproof audit`, the demo", calls(_command, lambda: (["audit", "--out", f"{folder}/demo"],))() / 1000, 60)
 
 
 def many_clients() -> None:

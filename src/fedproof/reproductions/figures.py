@@ -51,7 +51,7 @@ class Term:
         )
 
     def _shown(self, value: float) -> str:
-        return f"{100 * value:.1f}" if self.is_share else f"{value:.2f}"
+        return f"{100 * value:z.1f}" if self.is_share else f"{value:z.2f}"
 
 
 class Sheet:
