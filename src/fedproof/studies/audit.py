@@ -27,7 +27,8 @@ def audit(spec: Spec = DEMO, *, out: Out = None, progress: bool | None = None, c
     with Runner(out, progress, cluster) as runner:
         if picks:
             runner.check([job for rule in contest.rules for job in contest.jobs(rule, 1)])
-        runner.expect(total + breakdown.most_runs(contest) + picks * rate.FIRST_RUNS, _jobs(contest))
+        later = breakdown.likely_jobs(contest)
+        runner.expect(total + len(later) + picks * rate.FIRST_RUNS, _jobs(contest) + later)
         if picks:
             contest, picked = rate.with_a_rate(contest, runner)
         contest, chosen = Tuning(contest).run(runner)

@@ -7,7 +7,7 @@ from fedproof.attacks import ClientAttack, Tailored
 from fedproof.core.summaries import HOLDS_WITHIN, AuditCell, AuditSummary
 
 from .contest import CLEAN, Contest
-from .runner import Runner
+from .runner import Job, Runner
 
 _ATTACKS = 2  # for each rule
 
@@ -21,8 +21,11 @@ class _Bisection:
     by: str | None = None
 
 
-def most_runs(contest: Contest) -> int:
-    return contest.plan.breakdown * len(contest.ranked) * _ATTACKS * math.ceil(math.log2(contest.clients))
+def likely_jobs(contest: Contest) -> list[Job]:
+    """As many as the searches take at most, and about as costly."""
+    attacks = sorted(_countable(contest), key=lambda label: isinstance(contest.attacks[label], Tailored))[-_ATTACKS:]
+    jobs = [contest.job(rule, attack, contest.attackers) for rule in contest.ranked for attack in attacks]
+    return jobs * math.ceil(math.log2(contest.clients)) * contest.plan.breakdown
 
 
 def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> AuditSummary:
@@ -71,11 +74,14 @@ def _probe(counts: dict[str, int], searches: dict[str, _Bisection], contest: Con
             searches[rule].cells = []
 
 
+def _countable(contest: Contest) -> list[str]:
+    """The attacks whose number of clients can be varied."""
+    return [label for label, each in contest.attacks.items() if isinstance(each, ClientAttack) and not each.sybils]
+
+
 def _sharpest(summary: AuditSummary, contest: Contest, rule: str) -> list[AuditCell]:
     """Those that did most harm. One that adapts is the last, since it also finds what further attackers allow."""
-    counted = {
-        label for label, attack in contest.attacks.items() if isinstance(attack, ClientAttack) and not attack.sybils
-    }
+    counted = _countable(contest)
     cells = [
         cell for cell in summary.cells if cell.rule == rule and cell.accuracy is not None and cell.attack in counted
     ]

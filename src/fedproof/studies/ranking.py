@@ -12,6 +12,7 @@ from fedproof.rules import Pipeline
 from fedproof.rules.base import Stage
 from fedproof.runs.experiment import Experiment
 from fedproof.runs.spec import storable
+from fedproof.training import Training
 
 from .averages import average, mean_of
 from .contest import CLEAN, Contest
@@ -144,7 +145,9 @@ def _deployment(clean: Experiment) -> str | None:
         f"  # f is for {asked} nodes a round" if asked else "",
     )
     call = f"RobustStrategy(rule={rule}, f={Pipeline(*clean.rule).given_f}, model=model)"
-    recipe = f"# The nodes were audited with the training {storable(clean.training.but(lr=clean.training.base_rate))!a}"
+    usual, given = storable(Training().table()), storable(clean.training.table())
+    training = {"lr": clean.training.base_rate} | {key: given[key] for key in given if given[key] != usual.get(key)}
+    recipe = f"# The nodes were audited with the training {training!a}"
     return f"from fedproof.flower import RobustStrategy\n\n{recipe}\nstrategy = {call}{note}"
 
 
