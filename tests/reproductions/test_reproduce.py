@@ -70,7 +70,7 @@ def test_four_hospitals_from_the_command_line(cli, monkeypatch):
     found = cli("reproduce", "diversity", "--json").json
     assert [finding["holds"] for finding in found["findings"]] == [True] * 5
     assert found["reduced"] == {"alike": ["8 seeds instead of 20"], "shifted": ["8 seeds instead of 20"]}
-    assert "there is no file" in found["left_out"]["heart-disease"]
+    assert "there is no file" in found["left_out"]["heart-disease"] and not found["untested"]
     folder = Path("results/diversity-reproduce")
     assert cli("report", folder, "--json").json == found
     assert {"ours", "published"} < set(next(csv.DictReader((folder / "metrics.csv").open())))

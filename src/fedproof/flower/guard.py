@@ -61,10 +61,8 @@ class Guard(Stateful):
         self.last_updates: Updates | None = None
 
     def choose(self, nodes: list[int], count: int, model: Model, number: int) -> list[int]:
-        selection, by_number = (
-            self.settings.selection,
-            {self.roster.place_of(node): node for node in self.roster.admitted(nodes)},
-        )
+        selection = self.settings.selection
+        by_number = {self.roster.place_of(node): node for node in self.roster.admitted(nodes)}
         members, count = np.array(list(by_number), np.int64), min(count, len(by_number))
         self._selector, self._present = Selector(members, count), len(members)
         if self.trusted and count < len(members):
@@ -149,10 +147,8 @@ class Guard(Stateful):
         self, model: Model, asked: list[int], replies: Replies, number: int
     ) -> tuple[Exchange, Key, dict[int, str]]:
         """A reply that can't be read becomes a row of NaN, so that screening counts it."""
-        senders, problems = (
-            self.roster.admitted([node for node in asked if node not in replies.absent]),
-            dict(replies.spoilt),
-        )
+        senders = self.roster.admitted([node for node in asked if node not in replies.absent])
+        problems = dict(replies.spoilt)
         rows = model.empty(len(senders))
 
         def read(row: int) -> None:
@@ -174,7 +170,7 @@ class Guard(Stateful):
                 Key(self.settings.seed),
                 np.array([senders.index(node) for node in asked if node in senders], np.int64),
             )
-        numbers, sent, trusted = (self.roster.places_of(asked), model.weights(), self.trusted)
+        numbers, sent, trusted = self.roster.places_of(asked), model.weights(), self.trusted
         reference: Tensor | None = None
         if trusted and any(pipeline.needs_trusted_data for pipeline in self._pipelines):
             trusted.trainer.memories = self._memories

@@ -15,8 +15,9 @@ _ESCAPES = str.maketrans(
 
 def tables_tex(study: Study) -> str:
     view = view_of(study)
-    method = f"\\paragraph{{Method.}} {_entry(' '.join(view.method()))}\n" * bool(view.method())
-    return "\n".join([*map(_table, view.page_tables() or [view.table()]), method])
+    method = _entry(" ".join(view.method()))
+    closing = f"\\paragraph{{Method.}} {method}\n" if method else ""
+    return "\n".join([*map(_table, view.page_tables() or [view.table()]), closing])
 
 
 def _table(table: Table) -> str:

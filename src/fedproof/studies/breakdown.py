@@ -23,9 +23,11 @@ class _Bisection:
 
 def likely_jobs(contest: Contest) -> list[Job]:
     """As many as the searches take at most, and about as costly."""
+    if not contest.plan.breakdown:
+        return []
     attacks = sorted(_countable(contest), key=lambda label: isinstance(contest.attacks[label], Tailored))[-_ATTACKS:]
     jobs = [contest.job(rule, attack, contest.attackers) for rule in contest.ranked for attack in attacks]
-    return jobs * math.ceil(math.log2(contest.clients)) * contest.plan.breakdown
+    return jobs * math.ceil(math.log2(contest.clients))
 
 
 def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> AuditSummary:
@@ -35,8 +37,10 @@ def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> Audi
         for each in summary.ranking
     }
     probes = {rule: contest.attackers for rule, search in searches.items() if search.cells}
+    runs = runner.run([contest.job(rule, CLEAN, None) for rule in probes], strict=False, tolerant=True)
+    clean = {run.labels["rule"]: contest.metric.on_test(run.outcome) for run in runs if run.outcome}
     while probes:
-        _probe(probes, searches, contest, runner)
+        _probe(probes, searches, clean, contest, runner)
         probes = {
             rule: (each.holds + each.breaks) // 2
             for rule, each in searches.items()
@@ -52,20 +56,20 @@ def with_points(summary: AuditSummary, contest: Contest, runner: Runner) -> Audi
     )
 
 
-def _probe(counts: dict[str, int], searches: dict[str, _Bisection], contest: Contest, runner: Runner) -> None:
+def _probe(
+    counts: dict[str, int], searches: dict[str, _Bisection], clean: dict[str, float], contest: Contest, runner: Runner
+) -> None:
     """Try each rule against its count of attackers. An attack that adapts costs most, so it only meets survivors."""
     standing, tried = dict(counts), set[str]()
     for turn in range(_ATTACKS):
         cells = {rule: searches[rule].cells[turn] for rule in standing if turn < len(searches[rule].cells)}
-        jobs = [contest.job(rule, CLEAN, None) for rule in cells]
-        jobs += [contest.job(rule, c.attack, contest.gang(counts[rule], c.attackers)) for rule, c in cells.items()]
-        runs = runner.run(jobs, strict=False, tolerant=True)
-        for (rule, cell), clean, attacked in zip(cells.items(), runs, runs[len(cells) :], strict=False):
-            if attacked.failed:
+        jobs = [contest.job(rule, c.attack, contest.gang(counts[rule], c.attackers)) for rule, c in cells.items()]
+        for (rule, cell), run in zip(cells.items(), runner.run(jobs, strict=False, tolerant=True), strict=True):
+            if run.failed:
                 searches[rule].cells = []
-            elif clean.outcome and attacked.outcome:
+            elif run.outcome and rule in clean:
                 tried.add(rule)
-                if contest.metric.on_test(clean.outcome) - contest.metric.on_test(attacked.outcome) > HOLDS_WITHIN:
+                if clean[rule] - contest.metric.on_test(run.outcome) > HOLDS_WITHIN:
                     searches[rule].breaks, searches[rule].by = standing.pop(rule), cell.attack
     for rule, count in standing.items():
         if rule in tried:
