@@ -99,6 +99,7 @@ def test_names_stay_text_in_every_export(sites, tmp_path):
 def test_figures_go_to_pdf(small, tmp_path):
     fp.audit(small | {"audit": QUICK | {"rules": ["mean", "median"], "attacks": "noise"}}).to_pdf(tmp_path / "f.pdf")
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "f.pdf").read_bytes())) == 2
+    assert b"/FontFile2" in (tmp_path / "f.pdf").read_bytes() and b"/Type3" not in (tmp_path / "f.pdf").read_bytes()
 
 
 def test_costly_poison_is_made_once_for_all_rules_and_changes_nothing(small, monkeypatch):

@@ -89,11 +89,12 @@ def data_url(content: bytes, media_type: str) -> str:
 
 def as_pdf(plots: list[Charts]) -> bytes:
     """A page for each chart, with its title and legend beside it."""
+    from matplotlib import rc_context
     from matplotlib.backends.backend_pdf import PdfPages
     from matplotlib.lines import Line2D
 
     buffer = io.BytesIO()
-    with PdfPages(buffer, metadata={"CreationDate": None}) as pages:
+    with rc_context(_STYLE), PdfPages(buffer, metadata={"CreationDate": None}) as pages:  # closing it embeds the fonts
         for plot, chart in [(each, chart) for each in plots for chart in each.charts]:
             with chart.drawn() as figure:
                 figure.suptitle(chart.title, y=1.03, size=10)
