@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from statistics import fmean, stdev
+from statistics import fmean
 
 from fedproof.core.records import Outcome, Run
 from fedproof.core.settings import Table
 from fedproof.core.summaries import Check, Comparison, Finding, Measured
 from fedproof.runs.result import Result
+from fedproof.studies.averages import spread_of
 
 ALIKE = 0.03  # where a source finds no difference, ours may be this large
 
@@ -105,7 +106,7 @@ class Lab:
                 row=row,
                 column=column,
                 ours=fmean(each),
-                spread=stdev(each) if len(each) > 1 else None,
+                spread=spread_of(each),
                 published=theirs.get(row, {}).get(column),
             )
             for (row, column), each in values.items()

@@ -25,7 +25,7 @@ def average(runs: list[Run]) -> Average:
     return Average(
         status="diverged" if any(outcome.status == "diverged" for outcome in outcomes) else "finished",
         accuracy=fmean(accuracies),
-        spread=stdev(accuracies) if len(accuracies) > 1 else None,
+        spread=spread_of(accuracies),
         validation_accuracy=mean_of([outcome.validation_accuracy for outcome in outcomes]),
         target_accuracy=mean_of([outcome.target_accuracy for outcome in outcomes]),
         attack_success=mean_of([outcome.attack_success for outcome in outcomes]),
@@ -44,3 +44,7 @@ def average(runs: list[Run]) -> Average:
 def mean_of(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+def spread_of(values: Sequence[float]) -> float | None:
+    return stdev(values) if len(values) > 1 else None

@@ -1,7 +1,7 @@
 """From an audit's runs to its answer."""
 
 from itertools import groupby
-from statistics import fmean, stdev
+from statistics import fmean
 
 from fedproof.core.errors import InputError
 from fedproof.core.own_code import name_of
@@ -14,7 +14,7 @@ from fedproof.runs.experiment import Experiment
 from fedproof.runs.spec import storable
 from fedproof.training import Training
 
-from .averages import average, mean_of
+from .averages import average, mean_of, spread_of
 from .contest import CLEAN, Contest
 from .yardstick import Yardstick
 
@@ -63,7 +63,7 @@ def _cell(runs: list[Run], metric: Yardstick) -> AuditCell:
         rounds_over_f=mean_of([outcome.rounds_over_f for outcome in outcomes]),
         updates_dropped=mean_of([outcome.updates_dropped for outcome in outcomes]),
         score=mean_of(scores),
-        score_spread=stdev(scores) if len(scores) > 1 else None,
+        score_spread=spread_of(scores),
         worst_site=_worst_site(outcomes) if len(outcomes) == len(runs) and not metric.robust else None,
     )
 
